@@ -1,0 +1,1 @@
+"""INT8 ranges, quantised graphs and score thresholds."""

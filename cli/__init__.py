@@ -1,0 +1,1 @@
+"""The `qareid` command: parses, calls, prints."""

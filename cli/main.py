@@ -1,0 +1,23 @@
+"""The entry point. Commands import their work when they run, so that `--help` is quick."""
+
+import sys
+from argparse import ArgumentParser
+
+from qareid.cli import galleries, models, training
+from qareid.runtime.command import execute
+
+
+def main(argv: list[str] | None = None) -> int:
+    parser = ArgumentParser(
+        "qareid", description="Find the same person across cameras, even after a change of clothes."
+    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    galleries.add_commands(commands)
+    models.add_commands(commands)
+    training.add_commands(commands)
+    arguments = parser.parse_args(argv)
+    return execute(arguments.action, arguments, arguments.show)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

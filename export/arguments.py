@@ -1,0 +1,36 @@
+"""The build's arguments, for `python export/build_engine.py` and `qareid build` alike."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import Any
+
+DESCRIPTION = "Export a model, build its engines, and check them against PyTorch"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    source, add = parser.add_mutually_exclusive_group(), parser.add_argument
+    source.add_argument("--checkpoint", type=Path, metavar="FILE", help="default: the embedded model")
+    source.add_argument(
+        "--bundle", type=Path, metavar="DIR", help="build engines from a bundle's graphs, without PyTorch"
+    )
+    source.add_argument("--detector", choices=["detr"], help="export this person detector instead, for run --detector")
+    add("--target", choices=["auto", "cpu", "tensorrt", "tensorrt-rtx"], default="auto")
+    add("--precision", choices=["fp32", "fp16", "int8"], help="default: int8, if there are ranges for it")
+    add("--calibration", type=Path, metavar="FOLDER", help="crops for INT8 ranges (default: the checkpoint's ranges)")
+    add("--sm", type=int, help="the compute capability to build for with TensorRT-RTX, such as 86")
+    add("--require-plugin", action="store_true", help="fail rather than use the standard-operator matcher")
+    add("--graphs-only", action="store_true", help="build no engines: leave that to --bundle on the device")
+    add("--no-verify", dest="verify", action="store_false", help="skip the comparison with PyTorch")
+    add("--out", type=Path, metavar="DIR", help="default: ./bundle, or the --bundle folder")
+
+
+def run(arguments: Namespace) -> dict[str, Any]:
+    if arguments.detector:
+        from qareid.export.detr import export_detr
+
+        return {"detector": str(export_detr((arguments.out or Path()) / "detr.onnx"))}
+    from inspect import signature
+
+    from qareid.export.build import build
+
+    return build(**{name: getattr(arguments, name) for name in signature(build).parameters})

@@ -1,0 +1,123 @@
+"""A whole build: choose the target, make the bundle beside its place, check it, and only then put it there."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from qareid.runtime.backends.cuda import LIBRARIES, Gpu, NoGpuError
+from qareid.runtime.backends.loading import UNVERIFIED, graph_engine, reference_outputs, verify_engines
+from qareid.runtime.bundle import DEFAULT_CHECKPOINT, MANIFEST, Bundle, replaced_folder
+from qareid.runtime.errors import FileError, QaReidError
+from qareid.runtime.parity import check_parity
+from qareid.runtime.progress import log
+
+
+def build(
+    checkpoint: Path | None = None,
+    bundle: Path | None = None,
+    target: str = "auto",
+    precision: str | None = None,
+    calibration: Path | None = None,
+    sm: int | None = None,
+    require_plugin: bool = False,
+    graphs_only: bool = False,
+    verify: bool = True,
+    out: Path | None = None,
+) -> dict[str, Any]:
+    source = Bundle.open(bundle) if bundle else None
+    if source and (calibration or precision not in (None, source.manifest.precision)):
+        raise FileError(source.folder, "a bundle's precision and calibration are fixed; build from its checkpoint")
+    if source and target != "auto" and (target == "cpu") != (source.manifest.target == "cpu"):
+        raise FileError(
+            source.folder, f"its graphs are for {source.manifest.target}; build {target} from the checkpoint"
+        )
+    target = choose_target(source) if target == "auto" else target
+    if target == "cpu" and (require_plugin or sm or graphs_only):
+        raise QaReidError("--require-plugin, --sm and --graphs-only are for TensorRT, and the target is cpu")
+    builds_engines = target != "cpu" and not graphs_only
+    gpu = gpu_for(target, sm) if builds_engines else None
+    out = out or bundle or Path("bundle")
+
+    with staging_folder(out) as folder:
+        if source:
+            built = source.copy_to(folder, engines=False)
+            built.manifest.target, built.manifest.engines = target, {}
+        else:
+            from qareid.export.assemble import assemble
+
+            built = assemble(checkpoint or DEFAULT_CHECKPOINT, target, precision, calibration, folder, verify)
+        parity = built.manifest.parity
+        parity["graphs"] = check_parity(graph_engine(built), reference_outputs(built)) if verify else UNVERIFIED
+        if target != "cpu":
+            parity["engines"] = UNVERIFIED
+        if builds_engines:
+            from qareid.export.gpu.engines import build_engines
+
+            build_engines(built, gpu, sm, require_plugin)
+            if gpu and verify:
+                verify_engines(built, gpu)
+            else:
+                log("The engines have not run here. They will be checked when they are first loaded")
+        built.save()
+    return {"bundle": str(out), **asdict(built.manifest)}
+
+
+def choose_target(source: Bundle | None) -> str:
+    if source and source.manifest.target == "cpu":
+        log("Target: cpu, as the bundle's graphs are for CPUs")
+        return "cpu"
+    reasons = []
+    for target in LIBRARIES:
+        try:
+            log(f"Target: {target}, which is installed and can use this machine's {Gpu(target).identity['gpu']}")
+            return target
+        except NoGpuError as error:
+            reasons.append(str(error))
+    target = source.manifest.target if source else "cpu"
+    log(f"Target: {target}{', as in the bundle' if source else ''}. No GPU is usable: {'; '.join(reasons)}")
+    return target
+
+
+def gpu_for(target: str, sm: int | None) -> Gpu | None:
+    """The GPU that can run the engines, if this machine has it."""
+    if not find_spec(LIBRARIES[target]):
+        raise QaReidError(
+            f"{LIBRARIES[target]} is not installed. Install it, or pass --graphs-only and use --bundle on the device"
+        )
+    try:
+        gpu = Gpu(target)
+    except NoGpuError:
+        return None
+    if sm in (None, gpu.identity["sm"]):
+        return gpu
+    if target == "tensorrt":
+        raise QaReidError(
+            f"TensorRT builds only for the GPU at hand, which is SM {gpu.identity['sm']}; see --graphs-only"
+        )
+    return None
+
+
+@contextmanager
+def staging_folder(out: Path) -> Iterator[Path]:
+    """An empty folder that replaces `out` on success. Only a bundle's own files are ever deleted."""
+    out = out.resolve()
+    staging, replaced = out.with_name(f".{out.name}.partial"), replaced_folder(out)
+    present = {path.name for path in out.iterdir()} if out.exists() else set()
+    own = {MANIFEST, ".DS_Store", *Bundle.open(out).manifest.files} if MANIFEST in present else set()
+    if others := sorted(present - own):
+        raise FileError(out, f"holds {others[0]}, which is no part of a bundle; choose another --out")
+    shutil.rmtree(staging, ignore_errors=True)
+    staging.mkdir(parents=True)
+    try:
+        yield staging
+        if out.exists():
+            shutil.rmtree(replaced, ignore_errors=True)
+            out.rename(replaced)
+        staging.rename(out)
+        shutil.rmtree(replaced, ignore_errors=True)
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)

@@ -1,0 +1,1 @@
+"""TensorRT: the matching plugin and the engine builder."""

@@ -1,0 +1,145 @@
+"""The model as FP32 ONNX graphs with dynamic batches."""
+
+import logging
+import warnings
+from collections.abc import Callable
+
+import onnx
+import onnxsim
+import torch
+from torch import Tensor, nn
+from torch.export import Dim
+
+from qareid.export.gpu import plugin
+from qareid.runtime.signatures import FIELDS, Shapes
+from qareid.train.model.matcher import Matcher, Side, bidirectional_maxima
+from qareid.train.model.network import OUTPUTS, QaReid
+
+OPSET = 19  # the first with FP16 quantisation scales
+CELL_TYPES = {"fp32": torch.float32, "fp16": torch.float16, "int8": torch.int8}
+SIDES = ("query", "gallery")
+
+Maxima = Callable[[Tensor, Tensor], Tensor]
+
+
+class Graph(nn.Module):
+    """A function of a module, in the form that the exporter takes."""
+
+    def __init__(self, model: nn.Module, function: Callable[..., Tensor | tuple[Tensor, ...]]) -> None:
+        super().__init__()
+        self.model, self.function = model, function
+
+    def forward(self, *inputs: Tensor) -> Tensor | tuple[Tensor, ...]:
+        return self.function(*inputs)
+
+    def export(self, inputs: dict[str, tuple[Tensor, list[str]]], outputs: tuple[str, ...]) -> onnx.ModelProto:
+        """`inputs` holds an example of each input, and the names of its leading dynamic axes."""
+        dims = {name: Dim(name) for _, names in inputs.values() for name in names}
+        logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+        with warnings.catch_warnings(), torch.no_grad():
+            warnings.simplefilter("ignore")
+            program = torch.onnx.export(
+                self.eval(),
+                tuple(example for example, _ in inputs.values()),
+                input_names=list(inputs),
+                output_names=list(outputs),
+                dynamic_shapes=(tuple(dict(enumerate(dims[name] for name in names)) for _, names in inputs.values()),),
+                opset_version=OPSET,
+                verbose=False,
+            )
+        assert program is not None
+        return simplify(program.model_proto)
+
+
+def simplify(model: onnx.ModelProto) -> onnx.ModelProto:
+    for node in model.graph.node:
+        # A convolution is named after its PyTorch module, so that stored INT8 ranges outlive the exporter's version.
+        if node.op_type == "Conv":
+            node.name = node.input[1].removeprefix("model.").removesuffix(".weight")
+        del node.metadata_props[:]  # stack traces, with the builder's paths in them
+    for holder in (model.graph, *model.graph.input, *model.graph.output, *model.graph.value_info):
+        del holder.metadata_props[:]
+    return onnxsim.simplify(model)[0]
+
+
+def export_encoder(model: QaReid) -> onnx.ModelProto:
+    def encode(images: Tensor) -> tuple[Tensor, ...]:
+        encoding = model.encoder(images)
+        return encoding.cells, encoding.centre, encoding.vector, encoding.parts.int()
+
+    images = torch.zeros(2, model.config.height, model.config.width, 3, dtype=torch.uint8)
+    return Graph(model.encoder, encode).export({"images": (images, ["batch"])}, OUTPUTS)
+
+
+def signature_inputs(shapes: Shapes, precision: str) -> dict[str, tuple[Tensor, list[str]]]:
+    inputs = {}
+    for count, side in enumerate(SIDES, start=2):
+        cells = torch.zeros(count, shapes.cells, shapes.channels, dtype=CELL_TYPES[precision])
+        fields = Side(
+            cells, torch.ones(count), torch.zeros(count, shapes.channels), torch.zeros(count, shapes.vector_dims)
+        )
+        inputs |= {f"{side}_{name}": (example, [side]) for name, example in zip(FIELDS, fields, strict=True)}
+    return inputs
+
+
+def export_matcher(model: QaReid, precision: str, maxima: Maxima = bidirectional_maxima) -> onnx.ModelProto:
+    """Two batches of signatures to FP32 logits. `maxima` is the step that each target does in its own way."""
+    matcher: Matcher = model.matcher
+
+    def match(*inputs: Tensor) -> Tensor:
+        query, gallery = Side(*inputs[: len(FIELDS)]), Side(*inputs[len(FIELDS) :])
+        return matcher.head(maxima(query.cells, gallery.cells), query, gallery)
+
+    return Graph(matcher, match).export(signature_inputs(model.shapes, precision), ("scores",))
+
+
+def export_head(model: QaReid) -> onnx.ModelProto:
+    """The matcher from the maxima on, for the CPU kernel that computes them."""
+
+    def head(maxima: Tensor, *inputs: Tensor) -> Tensor:
+        return model.matcher.head(maxima, Side(maxima, *inputs[:3]), Side(maxima, *inputs[3:]))
+
+    inputs = {name: each for name, each in signature_inputs(model.shapes, "fp32").items() if "cells" not in name}
+    maxima = torch.zeros(2, 3, 2, model.shapes.cells)
+    return Graph(model.matcher, head).export({"maxima": (maxima, list(SIDES)), **inputs}, ("scores",))
+
+
+def integer_maxima(queries: Tensor, gallery: Tensor) -> Tensor:
+    """INT8 cells in the operator that ONNX Runtime multiplies as integers."""
+
+    def multiply(left: Tensor, right: Tensor) -> Tensor:
+        shape = (left.shape[0], right.shape[1])
+        return torch.onnx.ops.symbolic("MatMulInteger", (left, right), dtype=torch.int32, shape=shape, version=OPSET)
+
+    return bidirectional_maxima(queries, gallery, multiply)
+
+
+def tensorrt_maxima(queries: Tensor, gallery: Tensor) -> Tensor:
+    """TensorRT multiplies as integers what comes through DequantizeLinear."""
+
+    def dequantize(cells: Tensor) -> Tensor:
+        inputs = (cells, torch.ones(()), torch.zeros((), dtype=torch.int8))
+        return torch.onnx.ops.symbolic(
+            "DequantizeLinear", inputs, dtype=torch.float32, shape=cells.shape, version=OPSET
+        )
+
+    return bidirectional_maxima(
+        *(dequantize(side) if side.dtype == torch.int8 else side for side in (queries, gallery))
+    )
+
+
+def plugin_maxima(queries: Tensor, gallery: Tensor) -> Tensor:
+    shape = (queries.shape[0], gallery.shape[0], 2, queries.shape[1])
+    attributes = {"plugin_namespace": plugin.NAMESPACE, "aot": 1}
+    name = f"{plugin.NAMESPACE}::{plugin.NAME}"
+    return torch.onnx.ops.symbolic(name, (queries, gallery), attributes, dtype=torch.float32, shape=shape, version=1)
+
+
+def export_plugin_matcher(model: QaReid, precision: str) -> onnx.ModelProto:
+    """INT8 cells enter as INT32, the same bytes four at a time: TensorRT 10 refuses a plugin raw INT8 inputs."""
+    matcher = export_matcher(model, precision, plugin_maxima)
+    for cells in (each.type.tensor_type for each in matcher.graph.input if each.name.endswith("cells")):
+        if cells.elem_type == onnx.TensorProto.INT8:
+            cells.elem_type = onnx.TensorProto.INT32
+            cells.shape.dim[2].dim_value //= 4
+    return matcher

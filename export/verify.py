@@ -1,0 +1,43 @@
+"""Holds a finished bundle against PyTorch, on this machine."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from qareid.runtime.backends.loading import reference_outputs
+from qareid.runtime.bundle import DEFAULT_CHECKPOINT, Bundle
+from qareid.runtime.engine import Engine
+from qareid.runtime.errors import FileError
+from qareid.runtime.images import find_images, read_image, resize
+from qareid.runtime.parity import LIMITS, Outputs, check_parity
+
+FEWEST_IMAGES, MOST_IMAGES = 8, 96
+
+
+def verify(folder: Path | None, checkpoint: Path | None = None, images: Path | None = None) -> dict[str, Any]:
+    """With a checkpoint or images PyTorch runs now. Without, the bundle's stored outputs of it serve."""
+    bundle, engine = Bundle.open(folder), Engine.load(folder)
+    reference = reference_outputs(bundle)
+    if checkpoint or images:
+        from qareid.train.model.network import QaReid
+
+        model = QaReid.load(checkpoint := checkpoint or DEFAULT_CHECKPOINT)
+        if model.fingerprint() != bundle.manifest.weights:
+            raise FileError(bundle.folder, f"was not built from {checkpoint}; pass its own with --checkpoint")
+        reference = Outputs.of(model.engine(), read_crops(images, engine) if images else reference.images)
+    figures = check_parity(engine, reference)
+    return {
+        "engine": engine.describe(),
+        "images": len(reference.images),
+        "parity": figures,
+        "limits": LIMITS[engine.precision],
+    }
+
+
+def read_crops(folder: Path, engine: Engine) -> np.ndarray:
+    paths = find_images(folder)
+    if len(paths) < FEWEST_IMAGES:
+        raise FileError(folder, f"comparing rankings takes {FEWEST_IMAGES} crops or more, and it has {len(paths)}")
+    chosen = paths[:: -(-len(paths) // MOST_IMAGES)]
+    return np.stack([resize(read_image(path), engine.shapes.height, engine.shapes.width) for path in chosen])

@@ -1,0 +1,117 @@
+"""The CPU back end: ONNX Runtime for the encoder, and the fused kernel or an ONNX graph for the matcher."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from typing import TYPE_CHECKING, TypeVar
+
+import numpy as np
+import onnxruntime
+
+from qareid.runtime.bundle import Bundle
+from qareid.runtime.signatures import Signatures, matcher_inputs
+
+if TYPE_CHECKING:
+    from qareid.runtime.backends.kernel import FusedKernel
+
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+ENCODE_PIXELS = 60_000  # per call and core: small batches keep the activations in cache
+GRAPH_PRODUCTS = 2**19  # per call: the graph stores them
+KERNEL_MAXIMA = 2**17  # per call
+PRODUCTS_WORTH_A_THREAD = 2**18
+PRODUCTS_WORTH_THE_KERNEL = 2**24  # loading numba takes a second, which one search does not repay
+
+Job, Result = TypeVar("Job"), TypeVar("Result")
+
+
+class Session:
+    def __init__(self, graph: bytes, threads: int = 1) -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = threads, 3
+        options.add_session_config_entry("session.force_spinning_stop", "1")  # idle threads leave the cores to others
+        self.session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+        self.inputs = [each.name for each in self.session.get_inputs()]
+        self.outputs = [each.name for each in self.session.get_outputs()]
+
+    def __call__(self, inputs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        results = self.session.run(self.outputs, {name: inputs[name] for name in self.inputs})
+        return dict(zip(self.outputs, results, strict=True))
+
+
+class CpuBackend:
+    """One pool of threads does all the work, each on its own images, so that no two pools fight over the cores."""
+
+    name = "onnxruntime"
+
+    def __init__(self, bundle: Bundle) -> None:
+        self.bundle, self.shapes = bundle, bundle.manifest.shapes
+        self.pool = ThreadPoolExecutor(CORES)
+        self.products = 0
+
+    @cached_property
+    def encoder(self) -> Session:
+        return Session(self.bundle.read("encoder.onnx"))
+
+    @cached_property
+    def lone_encoder(self) -> Session:
+        """For fewer images than cores, which share each image."""
+        return Session(self.bundle.read("encoder.onnx"), CORES)
+
+    @cached_property
+    def matcher(self) -> Session:
+        return Session(self.bundle.read("matcher.onnx"))
+
+    @cached_property
+    def head(self) -> Session:
+        return Session(self.bundle.read("head.onnx"))
+
+    @cached_property
+    def kernel(self) -> "FusedKernel | None":
+        if "head.onnx" not in self.bundle.manifest.files:
+            return None
+        from qareid.runtime.backends.instructions import supported_instruction_sets
+        from qareid.runtime.backends.kernel import FusedKernel
+
+        names = supported_instruction_sets()
+        return FusedKernel(names[0], self.shapes.cells, self.shapes.channels) if names else None
+
+    def map(self, work: Callable[[Job], Result], jobs: Sequence[Job]) -> list[Result]:
+        return list(self.pool.map(work, jobs)) if len(jobs) > 1 else [work(jobs[0])]
+
+    def encode(self, images: np.ndarray) -> dict[str, np.ndarray]:
+        if len(images) < CORES:
+            return self.lone_encoder({"images": images})
+        size = max(1, min(ENCODE_PIXELS // (self.shapes.height * self.shapes.width), len(images) // CORES))
+        results = self.map(self.encoder, [{"images": images[block]} for block in blocks(len(images), size)])
+        return {name: np.concatenate([result[name] for result in results]) for name in results[0]}
+
+    def match(self, queries: Signatures, gallery: Signatures) -> np.ndarray:
+        pair_products = self.shapes.cells**2
+        self.products += len(queries) * len(gallery) * pair_products
+        if self.products >= PRODUCTS_WORTH_THE_KERNEL and self.kernel:
+            match_tile, pairs = self.match_with_kernel, KERNEL_MAXIMA // self.shapes.cells
+        else:
+            match_tile, pairs = self.match_with_graph, GRAPH_PRODUCTS // pair_products
+        share = max(-(-len(queries) * len(gallery) // CORES), PRODUCTS_WORTH_A_THREAD // pair_products)
+        pairs = max(1, min(pairs, share))
+        rows = min(len(queries), max(1, pairs // 64, pairs // len(gallery)))
+        scores = np.empty((len(queries), len(gallery)), np.float32)
+
+        def fill(tile: tuple[slice, slice]) -> None:
+            scores[tile] = match_tile(queries[tile[0]], gallery[tile[1]])
+
+        self.map(fill, [(y, x) for y in blocks(len(queries), rows) for x in blocks(len(gallery), pairs // rows)])
+        return scores
+
+    def match_with_graph(self, queries: Signatures, gallery: Signatures) -> np.ndarray:
+        return self.matcher(matcher_inputs(queries, gallery))["scores"]
+
+    def match_with_kernel(self, queries: Signatures, gallery: Signatures) -> np.ndarray:
+        assert self.kernel
+        maxima = self.kernel.maxima(self.kernel.pack(queries.records["cells"]), gallery.records)
+        return self.head({"maxima": maxima, **matcher_inputs(queries, gallery)})["scores"]
+
+
+def blocks(count: int, size: int) -> list[slice]:
+    return [slice(start, start + size) for start in range(0, count, size)]

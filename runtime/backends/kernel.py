@@ -1,0 +1,132 @@
+"""The fused INT8 matching kernel for x86: products and both maxima in registers, so that no product is stored."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic
+
+from qareid.runtime.backends.instructions import I32, INSTRUCTION_SETS, call
+
+LOWEST = np.iinfo(np.int32).min
+TO_UNSIGNED = np.uint32(0x80808080).astype(np.int32)  # XOR with it adds 128 to each of four int8
+KERNEL_TYPE = types.none(types.int32[:, :, :, ::1], types.Array(types.int32, 2, "C", True), types.float32[:, :, :, ::1])
+
+
+def at(builder: ir.IRBuilder, address: ir.Value, kind: ir.Type, index: ir.Value | int) -> ir.Value:
+    offset = address.type(index) if isinstance(index, int) else index
+    return builder.gep(builder.inttoptr(address, kind.as_pointer()), [offset])
+
+
+@intrinsic(prefer_literal=True)
+def match_tile(
+    typing: Any, name: Any, width: Any, quads: Any, panel: Any, rows: Any, panel_best: Any, row_best: Any
+) -> Any:
+    """Multiplies a panel of query cells by a tile's gallery cells, and raises the maxima of both. Takes addresses."""
+    instructions, columns = INSTRUCTION_SETS[name.literal_value], width.literal_value
+    vector = ir.VectorType(I32, instructions.lanes)
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: list[ir.Value]) -> None:
+        _, _, quads, panel, rows, panel_best, row_best = arguments
+
+        def load(address: ir.Value, index: ir.Value | int) -> ir.Value:
+            return builder.load(at(builder, address, vector, index), align=4)
+
+        def raise_to(address: ir.Value, index: int, values: list[ir.Value]) -> None:
+            best = load(address, index)
+            for value in values:
+                best = call(builder, f"llvm.smax.v{vector.count}i32", vector, best, value)
+            builder.store(best, at(builder, address, vector, index), align=4)
+
+        sums = [
+            [cgutils.alloca_once_value(builder, load(panel, x)) for x in range(columns)]
+            for _ in range(instructions.tile_rows)
+        ]
+        with cgutils.for_range(builder, quads) as loop:
+            first = builder.mul(loop.index, quads.type(columns))
+            query = [load(panel, builder.add(first, quads.type(columns + x))) for x in range(columns)]
+            for y, row in enumerate(sums):
+                quad = builder.load(at(builder, rows, I32, builder.add(builder.mul(quads, quads.type(y)), loop.index)))
+                spread = builder.shuffle_vector(
+                    builder.insert_element(vector(None), quad, I32(0)), vector(None), vector(None)
+                )
+                for total, cells in zip(row, query, strict=True):
+                    builder.store(instructions.dot(builder, builder.load(total), spread, cells), total)
+        products = [[instructions.finish(builder, builder.load(total)) for total in row] for row in sums]
+        for y, row in enumerate(products):
+            raise_to(row_best, y, row)
+        for x in range(columns):
+            raise_to(panel_best, x, [row[x] for row in products])
+
+    return types.none(name, width, *[types.intp] * 5), generate
+
+
+@intrinsic(prefer_literal=True)
+def best_lane(typing: Any, lanes: Any, address: Any) -> Any:
+    vector = ir.VectorType(I32, lanes.literal_value)
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: list[ir.Value]) -> ir.Value:
+        values = builder.load(at(builder, arguments[1], vector, 0), align=4)
+        return call(builder, f"llvm.vector.reduce.smax.v{vector.count}i32", I32, values)
+
+    return types.int32(lanes, types.intp), generate
+
+
+@cache
+def compile_kernel(name: str, width: int, cells: int, quads: int) -> Callable[..., None]:
+    """The loops for one shape. A quad is four int8 channels in an int32."""
+    lanes, tile_rows = INSTRUCTION_SETS[name].lanes, INSTRUCTION_SETS[name].tile_rows
+    rows, panels = cells + -cells % tile_rows, -(-cells // (width * lanes))
+
+    @numba.njit(KERNEL_TYPE, nogil=True, cache=True)
+    def kernel(queries: np.ndarray, gallery: np.ndarray, maxima: np.ndarray) -> None:
+        unsigned = np.empty(rows * quads, np.int32)
+        query_best, row_best = np.empty(panels * width * lanes, np.int32), np.empty(rows * lanes, np.int32)
+        for column, image in enumerate(gallery):
+            for index in range(cells * quads):
+                unsigned[index] = image[index] ^ TO_UNSIGNED
+            for index in range(cells * quads, rows * quads):  # a repeated cell changes no maximum
+                unsigned[index] = unsigned[index - quads]
+            for query in range(len(queries)):
+                query_best[:], row_best[:] = LOWEST, LOWEST
+                for panel in range(panels):
+                    packed, panel_best = (
+                        queries[query, panel].ctypes.data,
+                        query_best.ctypes.data + 4 * panel * width * lanes,
+                    )
+                    for row in range(0, rows, tile_rows):
+                        tile, tile_best = unsigned.ctypes.data + 4 * row * quads, row_best.ctypes.data + 4 * row * lanes
+                        match_tile(name, width, quads, packed, tile, panel_best, tile_best)
+                for cell in range(cells):
+                    maxima[query, column, 0, cell] = query_best[cell]
+                for cell in range(cells):
+                    maxima[query, column, 1, cell] = best_lane(lanes, row_best.ctypes.data + 4 * cell * lanes)
+        unsigned[0] = query_best[0] = row_best[0] = 0  # numba frees an array after its last use by name
+
+    return kernel
+
+
+class FusedKernel:
+    def __init__(self, name: str, cells: int, channels: int) -> None:
+        self.instructions = INSTRUCTION_SETS[name]
+        lanes = self.instructions.lanes
+        width = min(self.instructions.tile_widths, key=lambda width: -cells % (width * lanes))
+        self.panel_cells = np.arange(cells + -cells % (width * lanes)).clip(max=cells - 1).reshape(-1, width * lanes)
+        self.kernel = compile_kernel(name, width, cells, channels // 4)
+
+    def pack(self, queries: np.ndarray) -> np.ndarray:
+        """Q x panels x (1 + quads) x cells. A panel's first row starts its sums, to cancel the gallery's added 128."""
+        panels, sum_type = np.take(queries, self.panel_cells, 1), np.dtype(self.instructions.sum_type)
+        by_sum = panels.reshape(*panels.shape[:3], -1, 4 // sum_type.itemsize, sum_type.itemsize)
+        starts = (-128 * np.einsum("qpcdsb->qpcs", by_sum, dtype=np.int32)).astype(sum_type)
+        return np.concatenate([starts.view(np.int32), panels.view(np.int32)], 3).transpose(0, 1, 3, 2).copy()
+
+    def maxima(self, packed: np.ndarray, gallery: np.ndarray) -> np.ndarray:
+        """Q x G x 2 x N, as `bidirectional_maxima`. Reads `gallery`'s records in place: each begins with its cells."""
+        maxima = np.empty((len(packed), len(gallery), 2, gallery["cells"].shape[1]), np.float32)
+        self.kernel(packed, np.ascontiguousarray(gallery).view(np.int32).reshape(len(gallery), -1), maxima)
+        return maxima

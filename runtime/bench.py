@@ -1,0 +1,59 @@
+"""A bundle's latency, throughput and memory on this machine."""
+
+import resource
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from qareid.runtime.engine import SHORTLIST, Engine
+from qareid.runtime.images import decode_image, encode_image
+from qareid.runtime.latency import percentiles
+from qareid.runtime.synthetic import render_crowd
+
+BATCH_SIZES = (1, 4, 16, 64)
+MATCH_SHAPE = (32, 1024)
+CROPS_PER_CAMERA = 5  # a second
+
+
+def timings(work: Callable[[], object], seconds: float) -> list[float]:
+    """Milliseconds for each of at least five calls, after one that warms up."""
+    work()
+    times, end = list[float](), time.perf_counter() + seconds
+    while (start := time.perf_counter()) < end or len(times) < 5:
+        work()
+        times.append(1000 * (time.perf_counter() - start))
+    return times
+
+
+def peak_memory_mb() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // (2**20 if sys.platform == "darwin" else 2**10)
+
+
+def bench(engine: Engine, seconds: float = 1.0) -> dict[str, Any]:
+    crops = render_crowd(22)
+    signatures, jpeg = engine.encode(crops), encode_image(crops[0])
+    queries, gallery = (signatures[np.arange(count) % len(crops)] for count in MATCH_SHAPE)
+
+    def per_second(work: Callable[[], object], items: int) -> int:
+        return round(1000 * items / np.median(timings(work, seconds)))
+
+    pairs = per_second(lambda: engine.match(queries, gallery), len(queries) * len(gallery))
+    throughput = {size: per_second(lambda size=size: engine.encode(crops[:size]), size) for size in BATCH_SIZES}  # type: ignore[misc]
+    stages = {
+        "decode": lambda: decode_image(jpeg, "a rendered crop"),
+        "encode": lambda: engine.encode(crops[:1]),
+        "match": lambda: engine.match(queries[:1], gallery[:SHORTLIST]),
+    }
+    latency = {stage: percentiles(timings(work, seconds)) for stage, work in stages.items()}
+    crop_ms = latency["decode"]["p50"] + 1000 / max(1, *throughput.values()) + latency["match"]["p50"]
+    return {
+        "engine": engine.describe(),
+        "latency_ms": latency,
+        "crops_per_second": throughput,
+        "pairs_per_second": pairs,
+        "peak_memory_mb": peak_memory_mb(),
+        "cameras": {"count": int(1000 / crop_ms / CROPS_PER_CAMERA), "crops_per_second_each": CROPS_PER_CAMERA},
+    }

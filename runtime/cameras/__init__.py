@@ -1,0 +1,1 @@
+"""From a recorder's folder to the people seen in it."""

@@ -1,0 +1,67 @@
+"""Lists a camera folder, and gathers its files into scenes."""
+
+import stat
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from pathlib import Path
+
+from qareid.runtime.cameras.layouts import is_repeat, read_name
+from qareid.runtime.cameras.tracker import LOST_AFTER
+from qareid.runtime.cameras.video import VIDEO_SUFFIXES, is_video
+from qareid.runtime.cameras.visits import Scene, Source
+from qareid.runtime.errors import FileError
+from qareid.runtime.files import find_files
+from qareid.runtime.images import IMAGE_SUFFIXES
+
+SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES | {".heic"}  # HEIC cannot be read, and users should hear of it
+LONGEST_SCENE = 1000  # stills
+
+Stamp = tuple[int, int]  # a file's size and time of change
+
+
+def list_folder(root: Path) -> tuple[dict[Path, Stamp], list[FileError]]:
+    """The folder's stills and clips, and what could not be looked at."""
+    stamps, problems = {}, list[FileError]()
+    for path in find_files(root, SUFFIXES, problems.append):
+        try:
+            status = path.lstat()
+            if stat.S_ISLNK(status.st_mode):
+                status = path.stat()
+                if path.resolve().is_relative_to(root):
+                    continue  # its target is listed
+        except OSError as error:
+            if not is_repeat(path, root):
+                problems.append(FileError.of(error, path))
+            continue
+        if stat.S_ISREG(status.st_mode):
+            stamps[path] = (status.st_size, status.st_mtime_ns)
+        else:
+            problems.append(FileError(path, "not an ordinary file"))
+    return stamps, problems
+
+
+def gather_scenes(root: Path, stamps: Iterable[tuple[Path, Stamp]]) -> Iterator[Scene]:
+    """Stills join one scene when their names put them on one camera, moments apart. Repeats are left out."""
+
+    def sequence(source: Source) -> tuple[str, str]:
+        numbered = source.naming.clock is not None and not source.naming.time
+        return source.naming.camera, str(source.path.parent) if numbered else ""
+
+    sources = [Source(path, read_name(path, root), *stamp) for path, stamp in stamps if not is_repeat(path, root)]
+    timed = []
+    for source in sources:
+        if source.naming.clock is None or is_video(source.path):
+            yield Scene([source])
+        else:
+            timed.append(source)
+    timed.sort(key=lambda source: (sequence(source), source.naming.clock))
+    for _, stills in groupby(timed, sequence):
+        scene, previous = Scene([]), None
+        for source in stills:
+            clock = source.naming.clock or 0.0
+            if previous is not None and (clock - previous > LOST_AFTER or len(scene.sources) == LONGEST_SCENE):
+                yield scene
+                scene = Scene([])
+            scene.sources.append(source)
+            previous = clock
+        yield scene

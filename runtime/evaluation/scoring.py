@@ -1,0 +1,91 @@
+"""Runs an engine through a data set's protocols, in bounded memory."""
+
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from qareid.runtime.engine import Engine, top_indices
+from qareid.runtime.errors import QaReidError
+from qareid.runtime.evaluation.datasets import Protocol, Sample
+from qareid.runtime.evaluation.dressing import cloth_of, clothes_mask, dress
+from qareid.runtime.evaluation.metrics import Metrics
+from qareid.runtime.images import read_image
+from qareid.runtime.progress import progress
+from qareid.runtime.signatures import Signatures
+
+BLOCK = 256  # images, or rows of scores, in memory at a time
+BELOW_ANY_LOGIT = -1e3
+
+
+def with_swapped(protocols: dict[str, Protocol], donors: list[Sample]) -> dict[str, Protocol]:
+    """Adds the simulated change of clothes, on the protocol in which people keep theirs."""
+    return protocols | {"swapped": replace(protocols.get("sc") or protocols["general"], donors=tuple(donors))}
+
+
+def encode_blocks(engine: Engine, count: int, read: Callable[[slice], list[np.ndarray]]) -> Signatures:
+    """The signatures live in a nameless temporary file, so that a large set need not fit in memory."""
+    with tempfile.TemporaryFile() as file:
+        for start in progress(range(0, count, BLOCK), "Encoding"):
+            file.write(engine.encode(read(slice(start, start + BLOCK))).records.data)
+        file.flush()
+        records = np.memmap(file, engine.record_type, "r") if count else np.empty(0, engine.record_type)
+    return Signatures(np.asarray(records), engine.fingerprint)
+
+
+def encode_samples(engine: Engine, samples: list[Sample]) -> Signatures:
+    return encode_blocks(engine, len(samples), lambda block: [read_image(sample.path) for sample in samples[block]])
+
+
+def encode_swapped(engine: Engine, samples: list[Sample], pool: Sequence[Sample]) -> Signatures:
+    """Each person wears the cloth of another from the pool, the same on every run, and is then parsed afresh."""
+    people, rng = np.array([sample.person for sample in pool]), np.random.default_rng(0)
+    if len(set(people)) < 2:
+        raise QaReidError("swapping clothes takes two training people or more")
+    donors = [pool[rng.choice(np.flatnonzero(people != sample.person))] for sample in samples]
+
+    def read(block: slice) -> list[np.ndarray]:
+        wearers, givers = ([read_image(sample.path) for sample in side[block]] for side in (samples, donors))
+        covers = map(clothes_mask, wearers, engine.parse(wearers))
+        return list(map(dress, wearers, covers, map(cloth_of, givers, engine.parse(givers))))
+
+    return encode_blocks(engine, len(samples), read)
+
+
+def score_blocks(
+    engine: Engine, queries: Signatures, gallery: Signatures, shortlist: int | None
+) -> Iterator[tuple[int, np.ndarray]]:
+    """Rows of scores. Whatever misses a shortlist ranks below it, in the order of the global vectors."""
+    for start in progress(range(0, len(queries), BLOCK), "Matching"):
+        block = queries[start : start + BLOCK]
+        if shortlist is None:
+            yield start, engine.match(block, gallery)
+            continue
+        scores = (block.vectors @ gallery.vectors.T).astype(np.float64) + BELOW_ANY_LOGIT
+        for row, chosen in enumerate(top_indices(scores, shortlist)):
+            scores[row, chosen] = engine.match(block[row], gallery[chosen])[0]
+        yield start, scores
+
+
+def evaluate(engine: Engine, protocols: dict[str, Protocol], shortlist: int | None = None) -> dict[str, dict[str, Any]]:
+    """Top-1, mAP and the count of valid queries for each protocol. A shortlist of 0 ranks by the vectors alone."""
+    encoded: dict[tuple[bool, tuple[Sample, ...]], Signatures] = {}
+
+    def signatures(samples: list[Sample], donors: tuple[Sample, ...] = ()) -> Signatures:
+        key = (bool(donors), tuple(samples))
+        if key not in encoded:
+            encoded[key] = encode_swapped(engine, samples, donors) if donors else encode_samples(engine, samples)
+        return encoded[key]
+
+    metrics = {name: Metrics(protocol) for name, protocol in protocols.items()}
+    sharing_scores: dict[tuple[Signatures, Signatures], list[Metrics]] = {}
+    for name, protocol in protocols.items():
+        sides = (signatures(protocol.queries, protocol.donors), signatures(protocol.gallery))
+        sharing_scores.setdefault(sides, []).append(metrics[name])
+    for (queries, gallery), group in sharing_scores.items():
+        for start, scores in score_blocks(engine, queries, gallery, shortlist):
+            for member in group:
+                member.add(start, scores)
+    return {name: member.result() for name, member in metrics.items()}

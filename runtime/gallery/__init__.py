@@ -1,0 +1,1 @@
+"""Stored sightings, and the people that they belong to."""

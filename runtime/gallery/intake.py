@@ -1,0 +1,178 @@
+"""Brings a camera folder's new and changed files into a gallery."""
+
+import json
+import os
+import sqlite3
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+
+from qareid.runtime.backends.cpu import CORES
+from qareid.runtime.cameras.detector import DetectorMissingError, overlaps
+from qareid.runtime.cameras.folder import Stamp, gather_scenes
+from qareid.runtime.cameras.reader import Reader
+from qareid.runtime.cameras.visits import Scene, Source, Visit
+from qareid.runtime.engine import Engine
+from qareid.runtime.errors import FileError
+from qareid.runtime.gallery.people import refresh_people
+from qareid.runtime.gallery.signatures import add_visit
+from qareid.runtime.gallery.store import IN_LIST, Store, listed, printable
+from qareid.runtime.progress import progress
+from qareid.runtime.signatures import Signatures
+
+BATCH = 64  # sightings that are encoded and committed together
+LONGEST_WAIT = 2.0  # seconds before a smaller batch is
+
+
+def unread(store: Store, stamps: dict[Path, Stamp]) -> tuple[dict[Path, Stamp], list[FileError]]:
+    """The files that are new or changed, and the problems of those that are not."""
+    fresh, problems = {}, []
+    for path, stamp in stamps.items():
+        row = store.execute("SELECT size, modified, problem FROM files WHERE path = ?", (os.fsencode(path),)).fetchone()
+        if row is None or (row["size"], row["modified"]) != stamp:
+            fresh[path] = stamp
+        elif row["problem"]:
+            problems.append(FileError(path, row["problem"]))
+    return fresh, problems
+
+
+def same_place(visit: Visit, offset: float | None, box: str) -> bool:
+    """Whether a visit is one that an earlier reading of its file found."""
+    if offset is None:
+        boxes = [sighting.box for sighting in visit.sightings]
+    else:
+        boxes = [visit.first_box] if abs(visit.start - offset) < 0.5 else []
+    return bool((overlaps(np.reshape(boxes, (-1, 4)), np.array([json.loads(box)]))[0] > 0.5).any())
+
+
+class Intake:
+    """Threads decode and detect ahead, while this one encodes and stores."""
+
+    def __init__(self, store: Store, engine: Engine, reader: Reader, oldest: float = -np.inf) -> None:
+        self.store, self.engine, self.reader, self.oldest = store, engine, reader, oldest
+        self.problems: list[FileError] = []
+        self.missing_detector: DetectorMissingError | None = None
+        self.files_read = 0
+
+    def take(self, root: Path, stamps: dict[Path, Stamp]) -> None:
+        batch, sightings, since = [], 0, time.monotonic()
+        for scene in self.read_ahead(gather_scenes(root, progress(stamps.items(), "Reading", len(stamps)))):
+            scene.visits = [visit for visit in scene.visits if visit.sightings[0].time >= self.oldest]
+            batch.append(scene)
+            sightings += sum(len(visit.sightings) for visit in scene.visits)
+            if sightings >= BATCH or time.monotonic() - since > LONGEST_WAIT:
+                self.commit(batch, root)
+                batch, sightings, since = [], 0, time.monotonic()
+        self.commit(batch, root)
+
+    def read_ahead(self, scenes: Iterable[Scene]) -> Iterator[Scene]:
+        pending: deque[tuple[Scene, Future[Scene]]] = deque()
+
+        def finished(keep: int) -> Iterator[Scene]:
+            while pending and sum(len(scene.sources) for scene, _ in pending) > keep:
+                scene, reading = pending.popleft()
+                try:
+                    yield reading.result()
+                except DetectorMissingError as error:  # not the files' fault, so they stay unread
+                    self.missing_detector = error
+                    self.problems += [FileError(source.path, str(error)) for source in scene.sources]
+
+        pool = ThreadPoolExecutor(CORES)
+        self.reader.stopped.clear()
+        try:
+            for scene in scenes:
+                pending.append((scene, pool.submit(self.reader.read, scene)))
+                if len(pending) > CORES:
+                    yield from finished(keep=BATCH)
+            yield from finished(keep=0)
+        finally:
+            self.reader.stopped.set()  # so that Ctrl-C need not wait for the end of a long clip
+            pool.shutdown(cancel_futures=True)
+
+    def commit(self, scenes: list[Scene], root: Path) -> None:
+        crops = [sighting.pixels for scene in scenes for visit in scene.visits for sighting in visit.sightings]
+        with self.reader.latency.measure("encode", len(crops)):
+            signatures = self.engine.encode(crops)
+        with self.reader.latency.measure("store", len(crops)), self.store.transaction():
+            start = 0
+            for scene in scenes:
+                count = sum(len(visit.sightings) for visit in scene.visits)
+                self.add_scene(scene, signatures[start : start + count], root)
+                start += count
+
+    def add_scene(self, scene: Scene, signatures: Signatures, root: Path) -> None:
+        files, known, replaced = {}, set(), []
+        for source in scene.sources:
+            files[source], is_known = self.note_file(source, root)
+            if is_known:
+                known.add(source)
+            elif source.digest:  # a file that has become unreadable keeps what was read from it
+                replaced += self.remove_sightings(files[source])
+        start = 0
+        for visit in scene.visits:
+            own, start = signatures[start : start + len(visit.sightings)], start + len(visit.sightings)
+            sources = [sighting.source for sighting in visit.sightings]
+            if known.isdisjoint(sources) and not any(
+                self.was_erased(visit, source, files[source]) for source in sources
+            ):
+                # A clip that grew shows its earlier visits again, and they keep their people.
+                earlier = (
+                    row
+                    for row in replaced
+                    if row["offset"] is not None and same_place(visit, row["start"], row["first_box"])
+                )
+                person = next((row["person"] for row in earlier), None)
+                add_visit(
+                    self.store, visit, own, [files[source] for source in sources], files[scene.sources[0]], person
+                )
+        refresh_people(self.store, [row["person"] for row in replaced])
+
+    def note_file(self, source: Source, root: Path) -> tuple[int, bool]:
+        """The file's number, and whether its contents are in the gallery already: touched, moved or copied."""
+        path, relative = os.fsencode(source.path), source.path.relative_to(root)
+        row = self.store.execute("SELECT id, digest, problem FROM files WHERE path = ?", (path,)).fetchone()
+        known = row is not None and row["digest"] == source.digest
+        if row is None and source.digest:
+            for twin in self.store.execute(
+                "SELECT id, path FROM files WHERE digest = ? LIMIT 50", (source.digest,)
+            ).fetchall():
+                old = Path(os.fsdecode(twin["path"]))
+                moved = not old.exists()
+                if moved or (not old.is_relative_to(root) and old.parts[-len(relative.parts) :] == relative.parts):
+                    row, known = twin if moved else None, True
+                    break
+        if source.problem:
+            self.problems.append(FileError(source.path, source.problem))
+        self.files_read += not source.problem
+        # A file that could not even be opened gets no stamp, so that it is tried again when its permissions change.
+        values = (
+            path,
+            source.size,
+            source.modified if source.opened else -1,
+            source.digest,
+            source.problem and printable(source.problem),
+        )
+        upsert = (
+            "INSERT INTO files VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET path = excluded.path, "
+            "size = excluded.size, modified = excluded.modified, digest = excluded.digest, problem = excluded.problem"
+        )
+        inserted = self.store.execute(upsert, (row and row["id"], *values)).lastrowid
+        return row["id"] if row else inserted or 0, known
+
+    def remove_sightings(self, file: int) -> list[sqlite3.Row]:
+        """Those of a changed file's earlier contents. Returns their visits."""
+        query = "SELECT visit, offset, visits.* FROM sightings JOIN visits ON visits.id = visit WHERE file = ?"
+        if rows := self.store.execute(query, (file,)).fetchall():
+            self.store.execute("DELETE FROM sightings WHERE file = ?", (file,))
+            unseen = "NOT EXISTS (SELECT 1 FROM sightings WHERE visit = visits.id)"
+            self.store.execute(f"DELETE FROM visits WHERE id {IN_LIST} AND {unseen}", (listed(row[0] for row in rows),))
+            self.store.sightings_changed()
+        return rows
+
+    def was_erased(self, visit: Visit, source: Source, file: int) -> bool:
+        query = "SELECT offset, box FROM erased WHERE digest = ? OR (file = ? AND offset IS NOT NULL)"
+        return any(same_place(visit, *row) for row in self.store.execute(query, (source.digest, file)))

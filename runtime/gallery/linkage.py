@@ -1,0 +1,115 @@
+"""Average linkage on a sparse graph. Groups join on the mean score of their exemplars, so no lone edge chains them."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from itertools import accumulate
+
+import numpy as np
+
+from qareid.runtime.engine import Engine, top_indices
+from qareid.runtime.gallery.people import EXEMPLARS, choose_exemplars
+from qareid.runtime.signatures import Signatures
+from qareid.runtime.thresholds import Thresholds
+
+NEIGHBOURS = 8  # the groups, nearest by global vector, that the matcher looks at
+BEST_EXEMPLARS = 4  # of the larger group: those in other clothes should not drag the mean down
+SIMILARITIES = 2**22  # in memory at a time
+
+
+@dataclass(eq=False)
+class Group:
+    exemplars: list[int]
+    vector: np.ndarray  # the sum of its members' unit vectors
+    visits: list[int] = field(default_factory=list)  # the new ones
+    rivals: set[int] = field(default_factory=set)  # new visits that shared a frame with one of its own
+    person: int | None = None  # if it is in the gallery already
+    named: bool = False
+    links: dict["Group", float] = field(default_factory=dict)
+
+    def may_join(self, other: "Group") -> bool:
+        """Two known people never merge by themselves: identifiers and corrections last."""
+        known = self.person is not None and other.person is not None
+        return not known and self.rivals.isdisjoint(other.visits) and other.rivals.isdisjoint(self.visits)
+
+    def absorb(self, other: "Group") -> None:
+        self.exemplars = choose_exemplars(self.exemplars + other.exemplars)
+        self.vector = self.vector + other.vector
+        self.visits += other.visits
+        self.rivals |= other.rivals
+
+
+def linkage(scores: np.ndarray) -> float:
+    """From the scores between two groups' exemplars."""
+    by_smaller = scores if scores.shape[0] <= scores.shape[1] else scores.T
+    best = np.sort(by_smaller)[:, -BEST_EXEMPLARS:]
+    return float(best.sum()) / best.size
+
+
+def agglomerate(
+    engine: Engine, read: Callable[[Iterable[int]], Signatures], groups: list[Group], thresholds: Thresholds
+) -> list[Group]:
+    """Merges in rounds, surest links first. The bar is high while groups are many, and falls as they merge."""
+    changed = [group for group in groups if group.visits]
+    while changed:
+        score_links(engine, read, changed, groups)
+        changed, absorbed = merge_round(groups, thresholds)
+        groups = [group for group in groups if group not in absorbed]
+    return groups
+
+
+def score_links(
+    engine: Engine, read: Callable[[Iterable[int]], Signatures], changed: list[Group], groups: list[Group]
+) -> None:
+    """Scores each changed group against its nearest, and against those whose links to it are out of date."""
+    vectors = np.stack([group.vector for group in groups])
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-6)
+    rows = max(1, SIMILARITIES // len(groups))
+    for start in range(0, len(changed), rows):
+        block = changed[start : start + rows]
+        nearest = top_indices(np.stack([group.vector for group in block]) @ vectors.T, NEIGHBOURS + 1)
+        for group, indices in zip(block, nearest.tolist(), strict=True):
+            candidates = dict.fromkeys([*(groups[index] for index in indices), *group.links])
+            others = [
+                each
+                for each in candidates
+                if each is not group and np.isnan(group.links.get(each, np.nan)) and group.may_join(each)
+            ]
+            scores = engine.match(read(group.exemplars), read(key for other in others for key in other.exemplars))
+            for other, end in zip(others, accumulate(len(other.exemplars) for other in others), strict=True):
+                group.links[other] = other.links[group] = linkage(scores[:, end - len(other.exemplars) : end])
+
+
+def merge_round(groups: list[Group], thresholds: Thresholds) -> tuple[list[Group], set[Group]]:
+    """Joins groups to their best links. Returns those that grew, and those that they absorbed."""
+    bar = thresholds.to_group(len(groups))
+    naming_bar = max(bar, thresholds.to_name(len(groups)))
+    offers = []
+    for group in groups:
+        passing = [
+            (score, other)
+            for other, score in group.links.items()
+            if score > (naming_bar if group.named or other.named else bar) and group.may_join(other)
+        ]
+        if passing:
+            offers.append((*max(passing, key=lambda link: link[0]), group))
+    grown: dict[Group, None] = {}
+    absorbed: dict[Group, Group] = {}
+    for _, first, second in sorted(offers, key=lambda offer: -offer[0]):
+        host, guest = sorted((first, second), key=lambda group: (group.person is None, -len(group.visits)))
+        # Growing outdates a group's scores, unless it is so large that its exemplars hardly change.
+        outdated = guest in grown or (host in grown and (len(host.exemplars) < EXEMPLARS or guest is first))
+        if not outdated and host not in absorbed and guest not in absorbed and host.may_join(guest):
+            host.absorb(guest)
+            grown[host], absorbed[guest] = None, host
+    for group in (*grown, *absorbed):
+        unlink(group, absorbed, bar)
+    return list(grown), set(absorbed)
+
+
+def unlink(group: Group, absorbed: dict[Group, Group], bar: float) -> None:
+    """Drops a changed group's links. Those that passed the bar stay with its host, as NaN, to be scored again."""
+    links, group.links, host = group.links, {}, absorbed.get(group, group)
+    for other, score in links.items():
+        other.links.pop(group, None)
+        if not score <= bar and (partner := absorbed.get(other, other)) is not host:
+            host.links[partner] = partner.links[host] = np.nan

@@ -1,0 +1,30 @@
+"""How long each stage takes per item."""
+
+import time
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+
+REMEMBERED = 10_000  # measurements per stage
+
+
+def percentiles(milliseconds: Sequence[float]) -> dict[str, float]:
+    return {f"p{rank}": round(float(np.percentile(milliseconds, rank)), 3) for rank in (50, 95, 99)}
+
+
+class Latency:
+    def __init__(self) -> None:
+        self.milliseconds: dict[str, deque[float]] = defaultdict(lambda: deque(maxlen=REMEMBERED))
+
+    @contextmanager
+    def measure(self, stage: str, items: int = 1) -> Iterator[None]:
+        """Work done in a batch is shared out among its items."""
+        start = time.perf_counter()
+        yield
+        if items:
+            self.milliseconds[stage].append(1000 * (time.perf_counter() - start) / items)
+
+    def summary(self) -> dict[str, dict[str, float]]:
+        return {stage: percentiles(list(values)) for stage, values in list(self.milliseconds.items())}

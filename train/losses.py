@@ -1,0 +1,40 @@
+"""The terms of the joint loss, Eq. 6 and 7."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+TRIPLET_MARGIN = 0.3
+COSINE_SCALE = 16.0
+
+
+class IdentityLoss(nn.Module):
+    """Cross-entropy over the training people, on cosines."""
+
+    def __init__(self, dims: int, people: int) -> None:
+        super().__init__()
+        self.centres = nn.Parameter(0.005 * torch.randn(people, dims))
+
+    def forward(self, vectors: Tensor, people: Tensor, weights: Tensor) -> Tensor:
+        cosines = vectors @ functional.normalize(self.centres).T
+        losses = functional.cross_entropy(COSINE_SCALE * cosines, people, reduction="none", label_smoothing=0.1)
+        return (weights * losses).sum() / weights.sum().clamp(min=1)
+
+
+def triplet_loss(vectors: Tensor, matches: Tensor, same: Tensor) -> Tensor:
+    """Each unit vector's farthest of its `matches`, against its nearest stranger."""
+    distances = (2 - 2 * vectors @ vectors.T).clamp(min=1e-6).sqrt()
+    farthest, nearest = distances.masked_fill(~matches, 0).amax(1), distances.masked_fill(same, 2).amin(1)
+    return (farthest - nearest + TRIPLET_MARGIN).relu().mean()
+
+
+def matching_loss(logits: Tensor, same: Tensor) -> Tensor:
+    """Eq. 6."""
+    return functional.binary_cross_entropy_with_logits(logits, same.float())
+
+
+def ranking_loss(logits: Tensor, same: Tensor, weights: Tensor) -> Tensor:
+    """Each true match against all of its query's strangers. Not in the paper: it trains what Top-1 measures."""
+    strangers = logits.masked_fill(same, -torch.inf).logsumexp(1, keepdim=True)
+    others = same & ~torch.eye(len(same), dtype=torch.bool, device=same.device)
+    return (weights * functional.softplus(strangers - logits))[others].sum() / weights[others].sum()

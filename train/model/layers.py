@@ -1,0 +1,67 @@
+"""Pieces that the parser and the encoder share."""
+
+import timm
+import torch
+from torch import Tensor, nn
+
+from qareid.train.config import CELL_SIZE
+
+PROBE_CELLS = 4
+
+
+def conv_block(inputs: int, outputs: int, kernel: int) -> nn.Sequential:
+    convolution = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
+
+
+class Normalise(nn.Module):
+    """From B x H x W x 3 uint8 RGB to what ImageNet trunks expect."""
+
+    mean: Tensor
+    gain: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        mean, deviation = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]]).view(2, 3, 1, 1) * 255
+        self.register_buffer("mean", mean, persistent=False)
+        self.register_buffer("gain", 1 / deviation, persistent=False)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return (
+            images.float().permute(0, 3, 1, 2) - self.mean
+        ) * self.gain  # TensorRT can do nothing to uint8 but cast it
+
+
+def stop_striding(convolution: nn.Conv2d, inputs: tuple[Tensor]) -> None:
+    """Takes the stride from a convolution whose input is already down to one value per cell of the probe."""
+    if inputs[0].shape[-1] <= PROBE_CELLS:
+        convolution.stride = (1, 1)
+
+
+class Trunk(nn.Module):
+    """A timm network cut after `stage`, which returns every stage's map. None is coarser than a cell."""
+
+    def __init__(self, name: str, stage: int, pretrained: bool) -> None:
+        super().__init__()
+        self.stages = list(range(stage + 1))
+        self.network = timm.create_model(name, pretrained=pretrained)
+        self.network.prune_intermediate_layers(self.stages)
+        convolutions = [layer for layer in self.network.modules() if isinstance(layer, nn.Conv2d)]
+        hooks = [layer.register_forward_pre_hook(stop_striding) for layer in convolutions]
+        with torch.no_grad():
+            probe = torch.zeros(1, 3, PROBE_CELLS * CELL_SIZE, PROBE_CELLS * CELL_SIZE)
+            maps = self.eval()(probe)
+        self.widths, self.stride = [each.shape[1] for each in maps], probe.shape[-1] // maps[-1].shape[-1]
+        for hook in hooks:
+            hook.remove()
+        self.train()
+
+    def freeze(self, convolutions: int) -> None:
+        """Keeps the first layers as ImageNet left them. Their backward pass is the dearest, and teaches the least."""
+        for layer in self.network.modules():
+            convolutions -= isinstance(layer, nn.Conv2d)
+            if convolutions >= 0 and isinstance(layer, nn.Conv2d | nn.BatchNorm2d):
+                layer.requires_grad_(False)
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        return self.network.forward_intermediates(images, indices=self.stages, stop_early=True, intermediates_only=True)

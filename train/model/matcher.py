@@ -1,0 +1,65 @@
+"""Section 2.2 in its stable form: one product, Bi-GMP, BatchNorm and the MLP. docs/matcher.md derives it."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from qareid.train.config import Config
+
+
+class Side(NamedTuple):
+    """A batch of signatures, as queries or as gallery."""
+
+    cells: Tensor
+    scale: Tensor
+    centre: Tensor
+    vector: Tensor
+
+
+Product = Callable[[Tensor, Tensor], Tensor]
+
+
+def bidirectional_maxima(queries: Tensor, gallery: Tensor, multiply: Product = torch.mm) -> Tensor:
+    """Q x G x 2 x N: each query cell's best product with a gallery cell, and each gallery cell's with a query cell."""
+    products = multiply(gallery.flatten(0, 1), queries.flatten(0, 1).T).view(*gallery.shape[:2], *queries.shape[:2])
+    # `max` remembers where its maxima were, which makes its gradient far cheaper.
+    of_queries, of_gallery = (
+        products.max(dim).values if products.requires_grad else products.amax(dim) for dim in (1, 3)
+    )
+    return torch.stack([of_queries.permute(1, 0, 2), of_gallery.permute(2, 0, 1)], 2).float()
+
+
+class Matcher(nn.Module):
+    def __init__(self, config: Config) -> None:
+        super().__init__()
+        self.norm = nn.BatchNorm1d(config.cells)
+        hidden, output = nn.Linear(config.cells, config.head_width), nn.Linear(config.head_width, 1)
+        # The head starts as a rising function of the mean maximum, so that the trunks learn from the first step.
+        nn.init.uniform_(hidden.weight, 0, 2 / config.cells)
+        nn.init.uniform_(hidden.bias, -1, 2)
+        nn.init.constant_(output.weight, 2 / config.head_width)
+        nn.init.constant_(output.bias, -3)
+        self.mlp = nn.Sequential(hidden, nn.ReLU(), output)
+        self.vector_weight, self.by_vector_alone = config.vector_weight, config.matching == "vector"
+
+    def pooled(self, maxima: Tensor, query: Side, gallery: Side) -> Tensor:
+        """Bi-GMP of Eq. 5, up to an affine map that the BatchNorm absorbs."""
+        gain, offset = 2 * query.scale[:, None] * gallery.scale, query.centre @ gallery.centre.T / 2
+        return maxima * gain[..., None, None] - offset[..., None, None]
+
+    def cell_logits(self, maxima: Tensor, query: Side, gallery: Side) -> Tensor:
+        """Both directions go through one head, so that score(a, b) = score(b, a)."""
+        directions = self.mlp(self.norm(self.pooled(maxima, query, gallery).flatten(0, 2)))
+        return directions.view(maxima.shape[:3]).sum(2)
+
+    def head(self, maxima: Tensor, query: Side, gallery: Side) -> Tensor:
+        logits = self.cell_logits(maxima, query, gallery)
+        return logits + self.vector_weight * (query.vector @ gallery.vector.T) if self.vector_weight else logits
+
+    def forward(self, query: Side, gallery: Side) -> Tensor:
+        """Logits, queries x gallery. Their sigmoid is the paper's p."""
+        if self.by_vector_alone:
+            return query.vector @ gallery.vector.T
+        return self.head(bidirectional_maxima(query.cells, gallery.cells), query, gallery)
