@@ -13,7 +13,7 @@ from qareid.runtime.evaluation.scoring import encode_samples
 from qareid.runtime.gallery.linkage import Group, agglomerate
 from qareid.runtime.progress import log
 from qareid.runtime.signatures import Signatures
-from qareid.runtime.thresholds import SIGHTINGS_PER_PERSON, Thresholds, effective_people
+from qareid.runtime.thresholds import SIGHTINGS_PER_PERSON, UNKNOWN_SITE_PEOPLE, Thresholds, effective_people
 
 FALSE_MATCH_RATE = 0.03
 GROUPING_PRECISION = 0.95
@@ -84,6 +84,7 @@ def add_thresholds(notes: dict[str, Any], engine: Engine, validation: list[Sampl
     except TooFewPeopleError as error:
         log(f"The checkpoint gets no thresholds ({error}). Fit them on its bundle with qareid calibrate")
         return {}
+    summary["thresholds"]["fewest_people"] = UNKNOWN_SITE_PEOPLE
     notes["thresholds"] = summary["thresholds"]
     return summary
 

@@ -18,11 +18,11 @@ MATCH_SHAPE = (32, 1024)
 CROPS_PER_CAMERA = 5  # a second
 
 
-def timings(work: Callable[[], object], seconds: float) -> list[float]:
-    """Milliseconds for each of at least five calls, after one that warms up."""
+def timings(work: Callable[[], object], seconds: float, fewest: int = 5) -> list[float]:
+    """Milliseconds for each of at least `fewest` calls, after one that warms up."""
     work()
     times, end = list[float](), time.perf_counter() + seconds
-    while (start := time.perf_counter()) < end or len(times) < 5:
+    while (start := time.perf_counter()) < end or len(times) < fewest:
         work()
         times.append(1000 * (time.perf_counter() - start))
     return times

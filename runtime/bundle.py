@@ -9,7 +9,7 @@ from typing import Any
 
 from qareid.runtime.errors import FileError
 from qareid.runtime.files import atomic_file
-from qareid.runtime.signatures import Shapes
+from qareid.runtime.signatures import CELL_TYPES, Shapes
 from qareid.runtime.thresholds import Thresholds
 
 FORMAT_VERSION = 1
@@ -50,6 +50,8 @@ class Bundle:
                 raise FileError(folder, f"bundle format {version} needs a newer qareid")
             entries["shapes"] = Shapes(**entries["shapes"])
             entries["thresholds"] = Thresholds(**entries["thresholds"])
+            if entries["precision"] not in CELL_TYPES:
+                raise ValueError("its precision is unknown")
             if any(Path(name).name != name for name in entries["files"]):
                 raise ValueError("it names a file outside the bundle")
             return cls(folder, Manifest(**entries))

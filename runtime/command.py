@@ -1,6 +1,7 @@
 """What every command shares: one result on stdout, as text or JSON, and errors on one line."""
 
 import json
+import os
 import sqlite3
 import sys
 from argparse import ArgumentParser, Namespace
@@ -55,5 +56,6 @@ def execute(
     except (QaReidError, OSError, sqlite3.Error) as error:
         print("error:", " ".join(str(error).splitlines()), file=sys.stderr)
         return 1
-    print(json.dumps(result)) if arguments.json else show(result)
+    if os.environ.get("RANK", "0") == "0":  # under torchrun, one process speaks for all
+        print(json.dumps(result)) if arguments.json else show(result)
     return 0

@@ -43,8 +43,9 @@ class Config:
     reclothe_ramp: int = (
         0  # steps over which that rate rises from nothing: people are learnt sooner in their own clothes
     )
-    changed_weight: float = 0.5  # in the losses, of a match across a painted change of clothes
+    changed_weight: float = 1.0  # in the losses, of a match across a painted change of clothes
     degrade_rate: float = 0.0
+    site_rate: float = 0.0  # of a batch's pictures, which share one made-up site
     validation_share: float = 0.1
     validate_every: int = 5  # epochs
     seed: int = 0
@@ -95,7 +96,7 @@ EDGE = Config(
     vector_dims=128,
     quality_strength=0.0,
     frozen_convolutions=5,
-    epochs=20,
+    epochs=18,
     batch_size=48,
     lookalikes=4,
     optimizer="muon",
@@ -104,9 +105,10 @@ EDGE = Config(
     weight_decay=0.1,
     ranking_weight=1.0,
     erase_rate=0.25,
-    reclothe_rate=0.5,
+    reclothe_rate=0.6,
     reclothe_ramp=1200,
     degrade_rate=0.2,
+    site_rate=0.2,
     validate_every=4,
 )
 PRESETS = {"paper": PAPER, "edge": EDGE}

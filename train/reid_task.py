@@ -100,7 +100,7 @@ class ReidTask(Task):
             centres = functional.normalize(self.identity["fused"].get_parameter("centres"))
             likeness = (centres @ centres.T).fill_diagonal_(-2)
             self.neighbours.copy_(likeness.topk(self.neighbours.shape[1]).indices)
-        if self.config.reclothe_rate and not self.masks and not self.parsed:
+        if (self.config.reclothe_rate or self.config.site_rate) and not self.masks and not self.parsed:
             self.parse_everyone()
         return PersonBatches(self.people, self.parts_of, self.neighbours.cpu().numpy(), self.config, rank)
 

@@ -12,6 +12,7 @@ from qareid.runtime.images import read_image, resize
 from qareid.train.config import Config
 from qareid.train.data.augment import augment
 from qareid.train.data.outfits import Outfit, Parsed
+from qareid.train.data.sites import Site
 
 SECOND_OUTFIT_RATE = 0.2
 
@@ -30,6 +31,7 @@ class PersonBatches(Dataset):
         numbers = self.choose_people(rng)
         albums = [self.choose_pictures(rng, number) for number in numbers]
         rate = config.reclothe_rate * min(1, (step + 1) / (config.reclothe_ramp + 1))
+        site = Site.random(rng)
         samples, worn = [], []
         for own, album in enumerate(albums):
             donors = [picture for other, pictures in enumerate(albums) if other != own for picture in pictures]
@@ -38,6 +40,8 @@ class PersonBatches(Dataset):
                 worn.append((rng.random() < rate) * (1 + (rng.random() < SECOND_OUTFIT_RATE)))
                 if worn[-1]:
                     picture = outfits[worn[-1] - 1].put_on(rng, *picture)
+                if rng.random() < config.site_rate:
+                    picture = site.show(rng, *picture)
                 samples.append(augment(rng, *picture, config))
         images, parts = (np.stack(column) for column in zip(*samples, strict=True))
         return [images, parts, np.repeat(numbers, config.images_per_person), np.array(worn)]

@@ -46,8 +46,12 @@ def random_cloth(rng: Generator, donor: Parsed) -> np.ndarray:
             patch = cloth[top : top + size, 32 - size // 2 : 32 + size // 2]
             cloth = np.tile(patch, (16, 8, 1))[: CLOTH_SIZE[0], : CLOTH_SIZE[1]]
         return cloth.astype(np.float32)
+    return plain_or_patterned(rng)
+
+
+def plain_or_patterned(rng: Generator) -> np.ndarray:
     ground = np.full((*CLOTH_SIZE, 3), random_colour(rng), np.float32)
-    return ground if kind < 0.75 else ground + pattern(rng)[..., None] * (random_colour(rng) - ground)
+    return ground if rng.random() < 0.55 else ground + pattern(rng)[..., None] * (random_colour(rng) - ground)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,96 @@
+"""Whole commands, from start to exit: `python benchmarks/commands.py CROPS [--clip FILE --detector FILE]`."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from argparse import ArgumentParser
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from qareid.runtime import Engine, read_image
+from qareid.runtime.bench import timings
+from qareid.runtime.images import find_images
+
+from timing import print_machine, print_table
+
+QAREID = [sys.executable, "-m", "qareid.cli.main"]
+
+# Copies a small gallery's rows until there are a million. The vectors are random but for the first copies.
+SEARCH_A_MILLION = """
+import json, sys, numpy as np
+from qareid.runtime import Gallery, read_image
+from qareid.runtime.bench import peak_memory_mb, timings
+
+gallery, photo = Gallery(sys.argv[1]), read_image(__import__("pathlib").Path(sys.argv[2]))
+store = gallery.store
+while (count := store.value("SELECT count(*) FROM sightings")) < 1_000_000:
+    with store.transaction():
+        store.execute("INSERT INTO sightings SELECT NULL, visit, file, photo, camera, time, offset, box, "
+                      "randomblob(length(vector)) FROM sightings LIMIT ?", (1_000_000 - count,))
+print(json.dumps([np.median(timings(lambda: gallery.search(photo), 2)), peak_memory_mb()]))
+"""
+
+
+def measure(*arguments: object) -> tuple[float, int]:
+    """Seconds, and peak memory in MB."""
+    start = time.perf_counter()
+    _, status, usage = os.wait4(subprocess.Popen([*QAREID, *map(str, arguments)], stdout=subprocess.DEVNULL).pid, 0)
+    assert status == 0
+    return time.perf_counter() - start, usage.ru_maxrss // 1024
+
+
+def main() -> None:
+    parser = ArgumentParser(description=__doc__)
+    parser.add_argument("crops", type=Path, help="a folder with ten times --count crops")
+    parser.add_argument("--count", type=int, default=1200)
+    parser.add_argument("--clip", type=Path)
+    parser.add_argument("--detector", type=Path)
+    arguments, rows = parser.parse_args(), []
+    paths, engine = find_images(arguments.crops), Engine.load()
+    crops = [read_image(path) for path in paths[:256]]
+    encoder_seconds = np.median(timings(lambda: engine.encode(crops), 0)) / 1000 / len(crops)
+
+    def add(name: str, *command: object, repeats: int = 1) -> float:
+        seconds, memory = sorted(measure(*command) for _ in range(repeats))[repeats // 2]
+        rows.append([name, f"{seconds:.2f} s", memory, ""])
+        return seconds
+
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        add("`--help`", "--help", repeats=5)
+        measure("demo", "--out", scratch)  # warms numba's cache
+        for count in (arguments.count, 10 * arguments.count):
+            (scratch / str(count)).mkdir()
+            for path in paths[:count]:
+                shutil.copy(path, scratch / str(count))
+            run = ["run", scratch / str(count), "--gallery", scratch / f"gallery{count}"]
+            seconds = add(f"`run`, {count:,} crops", *run)
+            rows[-1][-1] = f"{seconds / count / encoder_seconds:.2f}x the encoder's time"
+        add("`run` again, nothing new", *run)
+        small = scratch / f"gallery{arguments.count}"
+        add(f"`search`, {arguments.count:,} sightings", "search", paths[0], "--gallery", small, repeats=5)
+        milliseconds, memory = json.loads(
+            subprocess.check_output([sys.executable, "-c", SEARCH_A_MILLION, small, paths[0]])
+        )
+        rows.append(["`Gallery.search`, 1,000,000 sightings, once loaded", f"{milliseconds:.0f} ms", memory, ""])
+        if arguments.clip:
+            (scratch / "clips").mkdir()
+            capture = cv2.VideoCapture(shutil.copy(arguments.clip, scratch / "clips"))
+            length = capture.get(cv2.CAP_PROP_FRAME_COUNT) / capture.get(cv2.CAP_PROP_FPS)
+            detector = ["--detector", arguments.detector] if arguments.detector else []
+            seconds = add(
+                f"`run`, a clip of {length:.0f} s", "run", scratch / "clips", "--gallery", scratch / "clip", *detector
+            )
+            rows[-1][-1] = f"{length / seconds:.0f}x real time"
+    print_machine("onnxruntime", "numba")
+    print_table("Commands", ["command", "time", "peak MB", ""], rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,133 @@
+"""The matcher beside the alternatives, one query against a gallery: `python benchmarks/matcher.py paper`.
+
+Only qareid's first row includes the head. The others stop at the maxima, or at their sums.
+"""
+
+from argparse import ArgumentParser
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+import maxsim_cpu
+import numkong
+import numpy as np
+import onnx.parser
+import openvino
+import torch
+
+from qareid.runtime import Engine, Signatures
+from qareid.runtime.backends.cpu import CORES, Session, blocks
+from qareid.runtime.synthetic import render_crowd
+
+from timing import bundle_of, print_machine, print_table, side_by_side
+
+Match = Callable[[], np.ndarray]  # each gallery image's mean maximum, both directions together
+POOL = ThreadPoolExecutor(CORES)
+CACHED_PRODUCTS = 2**19  # the block that suited the alternatives best
+
+# ONNX Runtime's quickest form: the gallery is made uint8 beforehand.
+INTEGER_GRAPH = """
+<ir_version: 9, opset_import: ["" : 17]>
+maxima (uint8[G, {cells}, {channels}] gallery, int8[{channels}, {cells}] query)
+    => (int32[G, {cells}] rows, int32[G, {cells}] columns)
+<uint8 zero = {{64}}>
+{{
+    products = MatMulInteger (gallery, query, zero)
+    rows = ReduceMax <axes = [1], keepdims = 0> (products)
+    columns = ReduceMax <axes = [2], keepdims = 0> (products)
+}}
+"""
+
+
+def einsum_and_max(query: torch.Tensor, gallery: torch.Tensor) -> torch.Tensor:
+    """As QAConv does it."""
+    products = torch.einsum("nc,gmc->gnm", query, gallery)
+    return torch.cat([products.max(1)[0], products.max(2)[0]], 1).mean(1)
+
+
+def mean_of(*maxima: np.ndarray) -> np.ndarray:
+    return np.concatenate(maxima, 1).mean(1)
+
+
+def alternatives(query: np.ndarray, gallery: np.ndarray, compiles: bool) -> dict[str, Match]:
+    cells, channels = query.shape
+    parts = blocks(len(gallery), max(1, CACHED_PRODUCTS // cells**2))
+    floats, unsigned, transposed = gallery.astype(np.float32), (gallery + 64).astype(np.uint8), query.T.copy()
+    float_query = query.astype(np.float32)
+
+    def in_pytorch(function: Callable) -> Match:
+        tensors = torch.from_numpy(floats).split(4 * parts[0].stop)
+        return lambda: torch.cat([function(torch.from_numpy(float_query), each) for each in tensors]).numpy()
+
+    text = INTEGER_GRAPH.format(cells=cells, channels=channels)
+    graph = onnx.parser.parse_model(text).SerializeToString()
+    session = Session(graph)
+    compiled = openvino.Core().compile_model(openvino.Core().read_model(graph), "CPU")
+    packed_query, *packed = (numkong.maxsim_pack(each) for each in (float_query, *floats))
+
+    def in_threads(work: Callable[[slice], np.ndarray]) -> Match:
+        return lambda: np.concatenate(list(POOL.map(work, parts)))
+
+    def angular(block: slice) -> np.ndarray:
+        sums = [
+            numkong.maxsim_packed(packed_query, each) + numkong.maxsim_packed(each, packed_query)
+            for each in packed[block]
+        ]
+        return -np.array(sums)
+
+    return {
+        "QAConv's einsum and max, PyTorch": in_pytorch(einsum_and_max),
+        **({"the same, torch.compile": in_pytorch(torch.compile(einsum_and_max, dynamic=False))} if compiles else {}),
+        "ONNX Runtime INT8 graph": in_threads(
+            lambda block: mean_of(*session({"gallery": unsigned[block], "query": transposed}).values())
+        ),
+        "OpenVINO, the same graph": lambda: np.concatenate(
+            [mean_of(*compiled([unsigned[block], transposed]).to_tuple()) for block in parts]
+        ),
+        "maxsim-cpu, one direction only": lambda: maxsim_cpu.maxsim_scores(float_query, floats),
+        "numkong, which compares angles": in_threads(angular),
+    }
+
+
+def kernel_alone(engine: Engine, query: Signatures, gallery: Signatures) -> Match:
+    kernel, parts = engine.backend.kernel, blocks(len(gallery), -(-len(gallery) // CORES))
+    packed = kernel.pack(query.records["cells"])
+    return lambda: np.concatenate(
+        list(POOL.map(lambda block: kernel.maxima(packed, gallery.records[block])[0].mean((1, 2)), parts))
+    )
+
+
+def main() -> None:
+    parser = ArgumentParser(description=__doc__)
+    parser.add_argument("preset", choices=["paper", "edge"])
+    parser.add_argument("--gallery", type=int, help="default: 1,008 for paper, 20,000 for edge")
+    parser.add_argument("--seconds", type=float, default=1.5)
+    parser.add_argument("--no-compile", action="store_true", help="leave out torch.compile")
+    arguments = parser.parse_args()
+    engine = Engine.load(bundle_of(arguments.preset, "int8"))
+    signatures, count = (
+        engine.encode(render_crowd(6)),
+        arguments.gallery or {"paper": 1008, "edge": 20_000}[arguments.preset],
+    )
+    query, gallery = signatures[0], signatures[1 + np.arange(count) % 17]
+    cells = (query.records["cells"][0], np.ascontiguousarray(gallery.records["cells"]))
+    contenders = {"qareid's kernel alone": kernel_alone(engine, query, gallery)} | alternatives(
+        *cells, not arguments.no_compile
+    )
+    reference = contenders["QAConv's einsum and max, PyTorch"]()
+    agreement = {name: f"{np.corrcoef(work(), reference)[0, 1]:.4f}" for name, work in contenders.items()}
+    ours = "qareid, with its head"
+    times = side_by_side({ours: lambda: engine.match(query, gallery)} | contenders, arguments.seconds)
+    rows = [
+        [name, f"{1000 * count / ms:,.0f}", f"{ms / times[ours]:.1f}x", agreement.get(name, "")]
+        for name, ms in times.items()
+    ]
+    print_machine("torch", "onnxruntime", "openvino", "numba", "maxsim-cpu", "numkong")
+    print_table(
+        f"Matcher, `{arguments.preset}`, {count:,} images",
+        ["matcher", "pairs/s", "our lead", "correlation with einsum"],
+        rows,
+    )
+
+
+if __name__ == "__main__":
+    main()

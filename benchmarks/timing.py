@@ -1,0 +1,73 @@
+"""What the benchmarks share: the two presets' bundles, and timing side by side."""
+
+import platform
+import re
+import time
+from collections.abc import Callable
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+
+from qareid.runtime.backends.cpu import CORES
+from qareid.runtime.bench import timings
+from qareid.runtime.bundle import DEFAULT_CHECKPOINT
+from qareid.runtime.files import cache_folder
+from qareid.runtime.images import encode_image
+from qareid.runtime.synthetic import render_crowd
+
+ROUNDS = 3
+
+
+def side_by_side(contenders: dict[str, Callable[[], object]], seconds: float) -> dict[str, float]:
+    """Median milliseconds per call. Contenders take turns, so that a slow minute hurts them all."""
+    times: dict[str, list[float]] = {name: [] for name in contenders}
+    for _ in range(ROUNDS):
+        for name, work in contenders.items():
+            times[name] += timings(work, seconds / ROUNDS, fewest=1)
+            time.sleep(0.05)  # its threads stop spinning
+    return {name: float(np.median(each)) for name, each in times.items()}
+
+
+def print_table(title: str, heads: list[str], rows: list[list[object]]) -> None:
+    print(f"\n{title}\n")
+    for row in (heads, ["---"] * len(heads), *rows):
+        print("|", " | ".join(map(str, row)), "|", flush=True)
+
+
+def print_machine(*packages: str) -> None:
+    info = Path("/proc/cpuinfo")
+    name = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
+    print(
+        name[1] if name else platform.machine(),
+        f"{CORES} cores",
+        *(f"{each} {version(each)}" for each in packages),
+        sep="; ",
+    )
+
+
+def checkpoint_of(preset: str) -> Path:
+    """For `paper`, ImageNet trunks with untrained heads: speed does not depend on training."""
+    if preset == "edge":
+        return DEFAULT_CHECKPOINT
+    from qareid.train.config import PAPER
+    from qareid.train.reid_task import new_model
+
+    if not (path := cache_folder() / "benchmarks/paper.safetensors").exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        new_model(PAPER, DEFAULT_CHECKPOINT).save(path)
+    return path
+
+
+def bundle_of(preset: str, precision: str, target: str = "cpu") -> Path:
+    """Built once, into the cache. Empty the cache's `benchmarks` folder after changing the model or the export."""
+    from qareid.export.build import build
+
+    folder = cache_folder() / "benchmarks"
+    if not (out := folder / f"{preset}-{target}-{precision}").exists():
+        (folder / "crops").mkdir(parents=True, exist_ok=True)
+        for number, crop in enumerate(render_crowd(11)):
+            (folder / f"crops/{number}.png").write_bytes(encode_image(crop, ".png"))
+        crops = folder / "crops" if (preset, precision) == ("paper", "int8") else None
+        build(checkpoint_of(preset), target=target, precision=precision, calibration=crops, out=out)
+    return out

@@ -1,0 +1,87 @@
+import os
+from functools import cache
+
+import pytest
+import torch
+from hypothesis import settings
+
+from qareid.runtime import Engine, Gallery
+from qareid.runtime.synthetic import render_camera_folder
+
+from helpers import BACKDROP, TINY_OPTIONS, crop, qareid, save
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def people_folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("people")
+    for person in range(18):
+        for shot in range(8):
+            save(folder / f"person {person}" / f"{shot}.png", crop(person, shot, outfit=shot // 4))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def checkpoint(tmp_path_factory, people_folder):
+    out = tmp_path_factory.mktemp("trained")
+    qareid("train", people_folder, "--preset", "edge", "--out", out, "--max-steps", 100, *TINY_OPTIONS)
+    return out / "model.safetensors"
+
+
+@pytest.fixture(scope="session")
+def tiny_bundle(tmp_path_factory, checkpoint, people_folder):
+    """Builds the tiny model once for each precision and target. Tests that change a bundle copy it."""
+
+    @cache
+    def build(precision, target="cpu"):
+        out = tmp_path_factory.mktemp("bundles") / precision
+        options = ["--target", target, "--precision", precision, "--calibration", people_folder, "--out", out]
+        qareid("build", "--checkpoint", checkpoint, *options, *([] if target == "cpu" else ["--graphs-only"]))
+        return out
+
+    return build
+
+
+@pytest.fixture(scope="session")
+def engine():
+    return Engine.load()
+
+
+@pytest.fixture
+def gallery(tmp_path, engine):
+    with Gallery(tmp_path / "gallery", engine) as opened:
+        yield opened
+
+
+@pytest.fixture
+def cameras(tmp_path):
+    """Three people, each in twelve crops."""
+    render_camera_folder(tmp_path / "cameras", people=3)
+    return tmp_path / "cameras"
+
+
+class BlobDetector(torch.nn.Module):
+    """Speaks as YOLOv8 does. It boxes whatever is not backdrop, in each half of the picture."""
+
+    def forward(self, image):
+        busy = torch.nn.functional.avg_pool2d((image - BACKDROP / 255).abs().amax(1), 3, 1, 1)[0] > 0.12
+        places, boxes = torch.arange(480.0), []
+        for half in (busy & (places < 240), busy & (places >= 240)):
+            low = torch.stack([torch.where(half, grid, 480.0).amin((0, 1)) for grid in (places, places[:, None])]) - 6
+            high = torch.stack([torch.where(half, grid, 0.0).amax((0, 1)) for grid in (places, places[:, None])]) + 6
+            boxes.append(torch.cat([(low + high) / 2, high - low, 0.9 * half.float().amax((0, 1))[None]]))
+        return torch.cat([torch.stack(boxes, 1), torch.zeros(5, 30)], 1)[None]
+
+
+@pytest.fixture(scope="session")
+def detector(tmp_path_factory):
+    path = tmp_path_factory.mktemp("detector") / "blobs.onnx"
+    torch.onnx.export(BlobDetector().eval(), (torch.zeros(1, 3, 480, 480),), path, external_data=False, verbose=False)
+    return path

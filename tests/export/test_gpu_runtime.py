@@ -1,0 +1,128 @@
+import inspect
+import json
+import re
+import shutil
+import sys
+
+import numpy as np
+import pytest
+
+from qareid.runtime import Engine, FileError, QaReidError
+from qareid.runtime.backends.loading import graph_engine
+from qareid.runtime.bundle import Bundle
+from qareid.runtime.synthetic import render_crowd
+
+import fake_gpu
+from helpers import qareid, refusal
+
+
+@pytest.fixture
+def machine(monkeypatch):
+    machine = fake_gpu.Machine().install(monkeypatch)
+    yield machine
+    assert machine.pushed == 0
+
+
+@pytest.fixture
+def bundle(tiny_bundle, tmp_path):
+    return shutil.copytree(tiny_bundle("int8", "tensorrt"), tmp_path / "bundle")
+
+
+def manifest(bundle):
+    return json.loads((bundle / "manifest.json").read_text())
+
+
+@pytest.mark.parametrize("double", [fake_gpu.Runtime, fake_gpu.ICudaEngine, fake_gpu.IExecutionContext])
+def test_the_doubles_have_the_real_bindings_methods_and_arguments(double):
+    real = getattr(pytest.importorskip("tensorrt_rtx"), double.__name__)
+    for name, method in vars(double).items():
+        if not name.startswith("_"):
+            overloads = re.findall(rf"{name}\((self: .*)\) ->", getattr(real, name).__doc__)
+            required = [re.findall(r"(?:^|, )(\w+): (?![^,]* = )", overload) for overload in overloads]
+            assert list(inspect.signature(method).parameters) in required
+
+
+@pytest.mark.parametrize("precision", ["fp16", "int8"])
+def test_any_batch_is_padded_and_tiled_to_the_right_scores(machine, tiny_bundle, tmp_path, precision):
+    built = qareid("build", "--bundle", tiny_bundle(precision, "tensorrt"), "--out", tmp_path / "b")
+    assert built["engines"]["matcher"] == "matcher_plugin" and built["parity"]["engines"]["score_p95"] < 0.35
+    gpu, cpu, crops = Engine.load(tmp_path / "b"), graph_engine(Bundle.open(tmp_path / "b")), render_crowd(24)
+    assert gpu.describe() == {"backend": "tensorrt", "precision": precision}
+    buffers, signatures = len(machine.pinned), cpu.encode(crops)
+    for count in (0, 1, 17, 70):
+        np.testing.assert_allclose(gpu.encode(crops[:count]).vectors, signatures.vectors[:count], atol=5e-3)
+    for rows, columns in [(0, 3), (1, 1), (2, 128), (3, 129), (19, 400)]:
+        queries, gallery = signatures[:rows], signatures[np.arange(columns) % 72]
+        np.testing.assert_allclose(gpu.match(queries, gallery), cpu.match(queries, gallery), atol=5e-3)
+    assert len(machine.pinned) == buffers
+
+
+@pytest.mark.parametrize("fits", [True, False])
+def test_a_gallery_stays_on_the_gpu_if_it_fits(machine, bundle, fits):
+    qareid("build", "--bundle", bundle)
+    engine, machine.free = Engine.load(bundle), 2**30 if fits else 1000
+    gallery = engine.encode(render_crowd(4))[np.arange(500) % 12]
+    first, machine.uploaded = engine.match(gallery[:1], gallery), 0
+    assert np.array_equal(engine.match(gallery[:1], gallery), first)
+    assert (machine.uploaded < gallery.records.nbytes / 10) == fits
+    del gallery
+    assert not engine.backend.resident
+
+
+@pytest.mark.parametrize(("fault", "cause"), [("wrong", "disagrees with PyTorch"), ("unbuildable", "exit status 134")])
+def test_a_failing_plugin_gives_way_to_standard_operators(machine, bundle, fault, cause):
+    machine.plugin = fault
+    assert cause in refusal("build", "--bundle", bundle, "--require-plugin")
+    assert not list(bundle.glob("*.engine"))
+    engines = qareid("build", "--bundle", bundle)["engines"]
+    assert engines["matcher"] == "matcher" and cause in engines["without_plugin"]
+
+
+def test_old_tensorrt_builds_without_the_plugin(machine, bundle):
+    machine.trt.__version__ = "10.3.0"
+    assert "needs TensorRT 10.9" in qareid("build", "--bundle", bundle)["engines"]["without_plugin"]
+
+
+def test_unverified_engines_are_checked_on_their_first_load(machine, bundle):
+    machine.plugin = "wrong"
+    qareid("build", "--bundle", bundle, "--no-verify")
+    assert (manifest(bundle)["parity"]["engines"], manifest(bundle)["engines"]["matcher"]) == (
+        "unverified",
+        "matcher_plugin",
+    )
+    Engine.load(bundle)
+    assert manifest(bundle)["engines"]["matcher"] == "matcher" and "misordered" in manifest(bundle)["parity"]["engines"]
+
+
+@pytest.mark.parametrize("change", ["gpu", "version", "cut", "unloadable", "unbuilt"])
+def test_an_unusable_engine_names_the_command_that_rebuilds_it(machine, bundle, change):
+    if change != "unbuilt":
+        qareid("build", "--bundle", bundle)
+    if change == "gpu":
+        machine.name = "Another GPU"
+    elif change == "version":
+        machine.trt.__version__ = "11.4.0"
+    elif change == "cut":
+        (bundle / "encoder.engine").write_bytes(b"half")
+    elif change == "unloadable":
+        (opened := Bundle.open(bundle)).add("encoder.engine", b"no engine")
+        opened.save()
+    with pytest.raises(FileError, match=f'qareid build --bundle "{bundle}"'):
+        Engine.load(bundle)
+    qareid("build", "--bundle", bundle)
+    assert len(Engine.load(bundle).encode(render_crowd(1))) == 3
+
+
+def test_a_failed_launch_is_an_error(machine, bundle, monkeypatch):
+    qareid("build", "--bundle", bundle)
+    engine = Engine.load(bundle)
+    monkeypatch.setattr(fake_gpu.IExecutionContext, "execute_async_v3", lambda self, stream: False)
+    with pytest.raises(QaReidError, match="could not run an engine"):
+        engine.encode(render_crowd(1))
+
+
+def test_without_a_gpu_nothing_falls_back(bundle, monkeypatch):
+    monkeypatch.setitem(sys.modules, "tensorrt", None)
+    with pytest.raises(QaReidError, match="takes tensorrt, pycuda and a driver"):
+        Engine.load(bundle)
+    assert "tensorrt is not installed" in refusal("build", "--target", "tensorrt", "--out", bundle)

@@ -1,0 +1,76 @@
+"""Real TensorRT-RTX builds. They need no GPU, and none of these engines is run."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+
+from qareid.runtime.bundle import DEFAULT_CHECKPOINT
+from qareid.runtime.images import resize
+from qareid.runtime.synthetic import render_crowd
+from qareid.train.config import PAPER
+from qareid.train.reid_task import new_model
+
+from helpers import crop, python, qareid, refusal, save
+
+pytest.importorskip("tensorrt_rtx")
+RTX = ["--target", "tensorrt-rtx", "--sm", "86"]
+
+
+@pytest.fixture(scope="module")
+def paper(tmp_path_factory):
+    """An untrained `paper` model whose BatchNorms have seen people, and crops to calibrate it on."""
+    folder, model = (
+        tmp_path_factory.mktemp("paper"),
+        new_model(PAPER.override(["pretrained=false"]), DEFAULT_CHECKPOINT),
+    )
+    for layer in model.encoder.branches.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.momentum = None
+            layer.bias.data.fill_(1.0)  # mostly linear: a random deep network would amplify any rounding
+            layer.weight.data.clamp_(min=0.1)
+    with torch.no_grad():
+        model.train().encoder(torch.from_numpy(np.stack([resize(each, 384, 192) for each in render_crowd(2)])))
+    model.save(folder / "model.safetensors")
+    for person in range(32):
+        save(folder / f"crops/{person}.png", crop(person))
+    return ["--checkpoint", folder / "model.safetensors"], ["--calibration", folder / "crops"]
+
+
+@pytest.mark.parametrize("precision", ["fp16", "int8"])
+@pytest.mark.parametrize(("preset", "convolutions"), [("edge", 26), ("paper", 86)])
+def test_both_presets_build(request, tmp_path, preset, convolutions, precision):
+    source, calibration = request.getfixturevalue("paper") if preset == "paper" else ([], [])
+    built = qareid(
+        "build",
+        *source,
+        *(calibration if precision == "int8" else []),
+        *RTX,
+        "--precision",
+        precision,
+        "--out",
+        tmp_path,
+    )
+    assert sorted(path.name for path in tmp_path.glob("*.engine")) == ["encoder.engine", "matcher.engine"]
+    assert {"matcher_plugin.onnx", "matcher_sm80.ptx", "reference.npz"} <= set(built["files"])
+    assert built["parity"]["graphs"]["signature_p95"] < (0.02 if precision == "fp16" else 0.25)
+    if precision == "int8":
+        assert built["engines"]["trunk_convolutions"] == {"total": convolutions, "int8": convolutions}
+    assert str(tmp_path.parent).encode() not in (tmp_path / "encoder.onnx").read_bytes()
+
+
+def test_a_device_builds_without_pytorch_or_triton(tiny_bundle, tmp_path):
+    bundle = shutil.copytree(tiny_bundle("int8", "tensorrt"), tmp_path / "bundle")
+    code = "import sys; sys.modules.update(torch=None, triton=None); from qareid.cli.main import main; sys.exit(main())"
+    built = json.loads(python(code, "build", "--bundle", bundle, *RTX, "--no-verify", "--json"))
+    assert built["parity"]["engines"] == "unverified" and built["engines"]["built_for"]["sm"] == 86
+    assert (bundle / "encoder.engine").stat().st_size > 10_000
+    assert "takes no plugins" in refusal("build", "--bundle", bundle, *RTX, "--require-plugin")
+
+
+def test_int8_that_falls_back_to_fp16_is_an_error(tiny_bundle, tmp_path):
+    turing = ["--target", "tensorrt-rtx", "--sm", "75", "--out", tmp_path / "out"]
+    assert "fell back from INT8" in refusal("build", "--bundle", tiny_bundle("int8", "tensorrt"), *turing)
+    assert not (tmp_path / "out").exists()

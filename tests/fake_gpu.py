@@ -1,0 +1,213 @@
+"""Doubles for TensorRT and pycuda. ONNX Runtime does the arithmetic, and nothing happens until the stream is awaited.
+
+test_gpu_runtime.py holds the TensorRT doubles against the real bindings. pycuda imports only beside a driver, so
+its doubles follow its source, src/wrapper/wrap_cudadrv.cpp.
+"""
+
+import json
+import subprocess
+import sys
+from collections import deque
+from importlib.machinery import ModuleSpec
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import onnx
+
+from qareid.export.gpu import engines
+from qareid.runtime.backends.cpu import Session
+
+
+class Machine:
+    def __init__(self):
+        self.name, self.capability, self.free = "Fake GPU", (8, 6), 2**30
+        self.plugin = "works"  # or "wrong", or "unbuildable"
+        self.memory, self.pinned, self.queue, self.pushed, self.uploaded = {}, [], deque(), 0, 0
+
+    def install(self, monkeypatch, version="10.16.0"):
+        def current(function):
+            def checked(*arguments):
+                assert self.pushed, "no current context"
+                return function(*arguments)
+
+            return checked
+
+        context = SimpleNamespace(push=lambda: self.shift(1), pop=lambda: self.shift(-1))
+        device = SimpleNamespace(
+            name=lambda: self.name, compute_capability=lambda: self.capability, retain_primary_context=lambda: context
+        )
+        driver = SimpleNamespace(
+            Error=RuntimeError,
+            init=lambda: None,
+            Device=lambda number: device,
+            Stream=current(lambda: SimpleNamespace(handle=77, synchronize=self.drain)),
+            Event=current(lambda: Event(self)),
+            mem_get_info=current(lambda: (self.free, self.free)),
+            mem_alloc=current(self.allocate),
+            pagelocked_empty=current(self.pin),
+            memcpy_htod=current(self.upload),
+            memcpy_htod_async=current(lambda to, source, stream: self.later(source, lambda: self.upload(to, source))),
+            memcpy_dtoh_async=current(lambda to, source, stream: self.later(to, lambda: self.download(to, source))),
+        )
+        self.trt = SimpleNamespace(
+            __spec__=ModuleSpec("tensorrt", None),
+            __version__=version,
+            Logger=Logger,
+            Runtime=lambda logger: Runtime(self),
+            TensorIOMode=SimpleNamespace(INPUT="input", OUTPUT="output"),
+            nptype=lambda kind: kind,
+        )
+        monkeypatch.setitem(sys.modules, "tensorrt", self.trt)
+        monkeypatch.setitem(sys.modules, "pycuda.driver", driver)
+        monkeypatch.setattr(engines, "subprocess", SimpleNamespace(run=self.build, PIPE=None, STDOUT=None))
+        return self
+
+    def build(self, command, **options):
+        job = json.loads(command[-1])
+        if job["plugin"] and self.plugin == "unbuildable":
+            return subprocess.CompletedProcess(command, 134, "")
+        graph = Path(job["graph"].replace("_plugin", "")).read_bytes()  # the plugin's twin does its arithmetic
+        inputs = {each.name: each.type.tensor_type for each in onnx.load(job["graph"]).graph.input}
+        header = {
+            "profiles": job["profiles"],
+            "inputs": {
+                name: [each.elem_type, [dim.dim_param or dim.dim_value for dim in each.shape.dim]]
+                for name, each in inputs.items()
+            },
+            "sign": -1 if job["plugin"] and self.plugin == "wrong" else 1,
+        }
+        Path(job["engine"]).write_bytes(json.dumps(header).encode() + b"\n" + graph)
+        return subprocess.CompletedProcess(command, 0, "")
+
+    def shift(self, step):
+        self.pushed += step
+
+    def allocate(self, size):
+        address = (len(self.memory) + 1) << 32
+        self.memory[address] = np.full(size, 0xFF, np.uint8)  # NaN until written
+        return address
+
+    def pin(self, shape, kind):
+        self.pinned.append(np.empty(shape, kind))
+        return self.pinned[-1]
+
+    def at(self, address, size):
+        block = self.memory[address >> 32 << 32][address % 2**32 :][:size]
+        assert len(block) == size, "out of bounds"
+        return block
+
+    def upload(self, address, source):
+        assert source.flags.c_contiguous
+        self.at(address, source.nbytes)[:] = np.frombuffer(source, np.uint8)
+        self.uploaded += source.nbytes
+
+    def download(self, target, address):
+        target[...] = self.at(address, target.nbytes).view(target.dtype).reshape(target.shape)
+
+    def later(self, host, work):
+        assert any(host.base is buffer for buffer in self.pinned), "an asynchronous copy needs pinned memory"
+        self.queue.append(work)
+
+    def drain(self, until=None):
+        while self.queue and (until is None or until in self.queue):
+            self.queue.popleft()()
+
+
+class Event:
+    def __init__(self, machine):
+        self.machine = machine
+
+    def record(self, stream):
+        self.mark = lambda: None
+        self.machine.queue.append(self.mark)
+        return self
+
+    def synchronize(self):
+        self.machine.drain(self.mark)
+
+
+class Logger:
+    ERROR = 1
+
+    def __init__(self, severity):
+        self.min_severity = severity
+
+
+class Runtime:
+    def __init__(self, machine):
+        self._machine = machine
+
+    def deserialize_cuda_engine(self, serialized_engine):
+        header, _, graph = serialized_engine.partition(b"\n")
+        return ICudaEngine(self._machine, json.loads(header), graph) if graph else None
+
+
+class ICudaEngine:
+    def __init__(self, machine, header, graph):
+        self._machine, self._header, self._session = machine, header, Session(graph)
+        model = onnx.load_from_string(graph).graph
+        self._tensors = {
+            each.name: [
+                each.type.tensor_type.elem_type,
+                [dim.dim_param or dim.dim_value for dim in each.type.tensor_type.shape.dim],
+            ]
+            for each in (*model.input, *model.output)
+        }
+        self._graph_types = {name: self.get_tensor_dtype(name) for name in self._tensors}
+        self._tensors |= header["inputs"]
+        self.num_io_tensors = len(self._tensors)
+
+    def get_tensor_name(self, index):
+        return list(self._tensors)[index]
+
+    def get_tensor_mode(self, name):
+        return "input" if name in self._header["inputs"] else "output"
+
+    def get_tensor_dtype(self, name):
+        return onnx.helper.tensor_dtype_to_np_dtype(self._tensors[name][0])
+
+    def get_tensor_profile_shape(self, name, profile_index):
+        batch, *rest = self._tensors[name][1]
+        return [(size, *rest) for size in self._header["profiles"][profile_index][batch]]
+
+    def create_execution_context(self):
+        return IExecutionContext(self)
+
+
+class IExecutionContext:
+    def __init__(self, engine):
+        self._engine, self._profile, self._shapes, self._addresses = engine, 0, {}, {}
+
+    def set_optimization_profile_async(self, profile_index, stream_handle):
+        self._profile = profile_index
+        return True
+
+    def set_input_shape(self, name, shape):
+        least, _, most = self._engine.get_tensor_profile_shape(name, self._profile)
+        self._shapes[name] = shape
+        return least <= shape <= most and shape[1:] == most[1:]
+
+    def get_tensor_shape(self, name):
+        sizes = {self._engine._tensors[each][1][0]: shape[0] for each, shape in self._shapes.items()}
+        return tuple(sizes.get(dim, dim) for dim in self._engine._tensors[name][1])
+
+    def set_tensor_address(self, name, memory):
+        self._addresses[name] = memory
+        return memory % 256 == 0
+
+    def execute_async_v3(self, stream_handle):
+        engine, machine, addresses = self._engine, self._engine._machine, dict(self._addresses)
+        shapes = {name: self.get_tensor_shape(name) for name in engine._tensors}
+
+        def tensor(name):
+            size = np.prod(shapes[name]) * engine.get_tensor_dtype(name).itemsize
+            values = machine.at(addresses[name], size).view(engine._graph_types[name])
+            return values.reshape(*shapes[name][:-1], -1)
+
+        def work():
+            for name, values in engine._session({name: tensor(name) for name in engine._header["inputs"]}).items():
+                tensor(name)[...] = engine._header["sign"] * values
+
+        machine.queue.append(work)
+        return stream_handle == 77
