@@ -27,7 +27,7 @@ import json, sys, numpy as np
 from qareid.runtime import Gallery, read_image
 from qareid.runtime.bench import peak_memory_mb, timings
 
-gallery, photo = Gallery(sys.argv[1]), read_image(__import__("pathlib").Path(sys.argv[2]))
+gallery, photo = Gallery(sys.argv[1]), read_image(sys.argv[2])
 store = gallery.store
 while (count := store.value("SELECT count(*) FROM sightings")) < 1_000_000:
     with store.transaction():

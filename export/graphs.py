@@ -3,6 +3,7 @@
 import logging
 import warnings
 from collections.abc import Callable
+from typing import Any
 
 import onnx
 import onnxsim
@@ -72,7 +73,7 @@ def export_encoder(model: QaReid) -> onnx.ModelProto:
 
 
 def signature_inputs(shapes: Shapes, precision: str) -> dict[str, tuple[Tensor, list[str]]]:
-    inputs = {}
+    inputs: dict[str, tuple[Tensor, list[str]]] = {}
     for count, side in enumerate(SIDES, start=2):
         cells = torch.zeros(count, shapes.cells, shapes.channels, dtype=CELL_TYPES[precision])
         fields = Side(
@@ -123,14 +124,14 @@ def tensorrt_maxima(queries: Tensor, gallery: Tensor) -> Tensor:
             "DequantizeLinear", inputs, dtype=torch.float32, shape=cells.shape, version=OPSET
         )
 
-    return bidirectional_maxima(
-        *(dequantize(side) if side.dtype == torch.int8 else side for side in (queries, gallery))
-    )
+    if queries.dtype == torch.int8:
+        queries, gallery = dequantize(queries), dequantize(gallery)
+    return bidirectional_maxima(queries, gallery)
 
 
 def plugin_maxima(queries: Tensor, gallery: Tensor) -> Tensor:
     shape = (queries.shape[0], gallery.shape[0], 2, queries.shape[1])
-    attributes = {"plugin_namespace": plugin.NAMESPACE, "aot": 1}
+    attributes: dict[str, Any] = {"plugin_namespace": plugin.NAMESPACE, "aot": 1}
     name = f"{plugin.NAMESPACE}::{plugin.NAME}"
     return torch.onnx.ops.symbolic(name, (queries, gallery), attributes, dtype=torch.float32, shape=shape, version=1)
 

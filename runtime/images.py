@@ -32,9 +32,9 @@ def find_images(folder: Path) -> list[Path]:
     return find_files(folder, IMAGE_SUFFIXES)
 
 
-def read_image(path: Path) -> np.ndarray:
+def read_image(path: str | Path) -> np.ndarray:
     """An upright H x W x 3 uint8 RGB array."""
-    return decode_image(read_bytes(path), path)
+    return decode_image(read_bytes(Path(path)), path)
 
 
 def read_bytes(path: Path) -> bytes:

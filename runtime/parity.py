@@ -1,7 +1,7 @@
 """Holds an engine against PyTorch's outputs on the same images."""
 
 import io
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -41,7 +41,7 @@ class Outputs:
         return cls(**np.load(io.BytesIO(data), allow_pickle=False))
 
     def to_bytes(self) -> bytes:
-        np.savez_compressed(buffer := io.BytesIO(), **(vars(self) | {"cells": self.cells.astype(np.float16)}))
+        np.savez_compressed(buffer := io.BytesIO(), **vars(replace(self, cells=self.cells.astype(np.float16))))
         return buffer.getvalue()
 
 

@@ -48,7 +48,7 @@ class Signatures:
         return len(self.records)
 
     def __getitem__(self, index: Any) -> "Signatures":
-        return Signatures(self.records[[index] if isinstance(index, int | np.integer) else index], self.model)
+        return Signatures(np.atleast_1d(self.records[index]), self.model)
 
     @property
     def vectors(self) -> np.ndarray:

@@ -67,7 +67,9 @@ class Machine:
         job = json.loads(command[-1])
         if job["plugin"] and self.plugin == "unbuildable":
             return subprocess.CompletedProcess(command, 134, "")
-        graph = Path(job["graph"].replace("_plugin", "")).read_bytes()  # the plugin's twin does its arithmetic
+        graph = Path(
+            job["graph"].replace("matcher_plugin.onnx", "matcher.onnx")
+        ).read_bytes()  # the plugin's twin does its arithmetic
         inputs = {each.name: each.type.tensor_type for each in onnx.load(job["graph"]).graph.input}
         header = {
             "profiles": job["profiles"],

@@ -72,7 +72,7 @@ class Config:
 
     def override(self, settings: list[str]) -> "Config":
         """A copy with `name=value` settings applied."""
-        changes = {}
+        changes: dict[str, Any] = {}
         for name, _, text in (setting.partition("=") for setting in settings):
             if name not in vars(self):
                 raise QaReidError(f"no setting is named '{name}'; there are {', '.join(vars(self))}")

@@ -38,7 +38,7 @@ class ParserBatches(Dataset):
                 person = Outfit.random(rng, self.people).put_on(rng, *person)
             if rng.random() < PASSER_BY_RATE:
                 person = as_passer_by(rng, *person)
-            samples.append(augment(rng, *person, self.config))
+            samples.append(augment(rng, person, self.config))
         return [np.stack(column) for column in zip(*samples, strict=True)]
 
 

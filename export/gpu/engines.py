@@ -38,6 +38,11 @@ def build_engines(bundle: Bundle, gpu: Gpu | None, sm: int | None, require_plugi
     else:  # an RTX engine runs on any card of its architecture, or on any that RTX supports
         built_for = {"version": version} | ({"sm": sm} if sm else {})
     manifest.engines = {"built_for": built_for, "require_plugin": require_plugin, "matcher": STANDARD_MATCHER}
+    layers = build_engine(bundle, "encoder", ENCODER_PROFILES, sm)
+    if manifest.precision == "int8":
+        nodes = onnx.load_from_string(bundle.read("encoder.onnx")).graph.node
+        names = [node.name for node in nodes if node.op_type == "Conv" and node.name.startswith(TRUNK_PREFIX)]
+        manifest.engines["trunk_convolutions"] = {"total": len(names), "int8": count_int8(names, layers)}
     try:
         launch = plugin_for(bundle, version, gpu.identity["sm"] if gpu else sm or 80)
         build_engine(bundle, PLUGIN_MATCHER, MATCHER_PROFILES, sm, launch)
@@ -48,11 +53,6 @@ def build_engines(bundle: Bundle, gpu: Gpu | None, sm: int | None, require_plugi
         manifest.engines["without_plugin"] = str(failure)
         log(f"Using the standard-operator matcher: {failure}")
     build_engine(bundle, STANDARD_MATCHER, MATCHER_PROFILES, sm)
-    layers = build_engine(bundle, "encoder", ENCODER_PROFILES, sm)
-    if manifest.precision == "int8":
-        nodes = onnx.load_from_string(bundle.read("encoder.onnx")).graph.node
-        names = [node.name for node in nodes if node.op_type == "Conv" and node.name.startswith(TRUNK_PREFIX)]
-        manifest.engines["trunk_convolutions"] = {"total": len(names), "int8": count_int8(names, layers)}
 
 
 def plugin_for(bundle: Bundle, version: str, sm: int) -> dict[str, Any]:

@@ -29,7 +29,7 @@ def bidirectional_maxima(
         for tile in range((CELLS + COLUMNS - 1) // COLUMNS):
             columns = tile * COLUMNS + tl.arange(0, COLUMNS)
             products = tl.zeros((ROWS, COLUMNS), SUM)
-            for first_channel in tl.static_range(0, CHANNELS, DEPTH):
+            for first_channel in range(0, CHANNELS, DEPTH):
                 channels = first_channel + tl.arange(0, DEPTH)[None, :]
                 # A ragged tile repeats the last cell, which changes no maximum. Zeros would beat negative scores.
                 left = tl.load(

@@ -22,7 +22,8 @@ KERNEL_MAXIMA = 2**17  # per call
 PRODUCTS_WORTH_A_THREAD = 2**18
 PRODUCTS_WORTH_THE_KERNEL = 2**24  # loading numba takes a second, which one search does not repay
 
-Job, Result = TypeVar("Job"), TypeVar("Result")
+Job = TypeVar("Job")
+Result = TypeVar("Result")
 
 
 class Session:

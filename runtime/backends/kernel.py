@@ -15,6 +15,7 @@ from qareid.runtime.backends.instructions import I32, INSTRUCTION_SETS, call
 LOWEST = np.iinfo(np.int32).min
 TO_UNSIGNED = np.uint32(0x80808080).astype(np.int32)  # XOR with it adds 128 to each of four int8
 KERNEL_TYPE = types.none(types.int32[:, :, :, ::1], types.Array(types.int32, 2, "C", True), types.float32[:, :, :, ::1])
+literal_intrinsic: Any = intrinsic(prefer_literal=True)  # callers leave out the first argument
 
 
 def at(builder: ir.IRBuilder, address: ir.Value, kind: ir.Type, index: ir.Value | int) -> ir.Value:
@@ -22,7 +23,7 @@ def at(builder: ir.IRBuilder, address: ir.Value, kind: ir.Type, index: ir.Value 
     return builder.gep(builder.inttoptr(address, kind.as_pointer()), [offset])
 
 
-@intrinsic(prefer_literal=True)
+@literal_intrinsic
 def match_tile(
     typing: Any, name: Any, width: Any, quads: Any, panel: Any, rows: Any, panel_best: Any, row_best: Any
 ) -> Any:
@@ -65,7 +66,7 @@ def match_tile(
     return types.none(name, width, *[types.intp] * 5), generate
 
 
-@intrinsic(prefer_literal=True)
+@literal_intrinsic
 def best_lane(typing: Any, lanes: Any, address: Any) -> Any:
     vector = ir.VectorType(I32, lanes.literal_value)
 

@@ -2,6 +2,7 @@
 
 import hashlib
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -71,7 +72,7 @@ class Detector:
             raise FileError(self.path, f"cannot be loaded as an ONNX detector ({error})") from error
         image, output = self.session.session.get_inputs()[0], self.session.session.get_outputs()[0]
         self.size = [side if isinstance(side, int) else 640 for side in image.shape[:1:-1]]  # width, height
-        self.input_type = np.float16 if "float16" in image.type else np.float32
+        self.input_type: Any = np.float16 if "float16" in image.type else np.float32
         # A sure box starts a track; a weak one only continues it.
         if "pred_boxes" in self.session.outputs:
             self.detect, self.sure, self.weak = self.detr, 0.9, 0.7

@@ -57,14 +57,9 @@ REPEATS: list[tuple[str, Callable[[Path], bool]]] = [
     (r"/crops/(?!person/)[^/]+/[^/]+$", lambda path: (path.parents[1] / "person").is_dir()),
     (
         r"(?i:\.jpe?g|\.png)$",
-        lambda path: has_yolo_crops(path.parent) and (path.parent / "crops/person" / f"{path.stem}.jpg").exists(),
+        lambda path: (path.parent / "crops/person" / f"{path.stem}.jpg").exists(),
     ),
 ]
-
-
-@lru_cache(maxsize=64)
-def has_yolo_crops(folder: Path) -> bool:
-    return (folder / "crops/person").is_dir()
 
 
 @dataclass(frozen=True)
@@ -102,7 +97,9 @@ def naming_from(fields: dict[str, str], path: Path, root: Path) -> Naming:
         time = datetime(day.year, day.month, day.day, hour, minute, second, 1000 * milli)
         if "utc" in fields:
             time = time.replace(tzinfo=timezone.utc).astimezone().replace(tzinfo=None)
-    clock = int(fields["frame"]) / frame_rate(path.parents[1]) if "frame" in fields else time and to_seconds(time)
+    clock = to_seconds(time) if time else None
+    if "frame" in fields:
+        clock = int(fields["frame"]) / frame_rate(path.parent.parent)
     # Frigate's snapshots are events, each of its own person, however close in time.
     return Naming(camera, time, day, None if "epoch" in fields else clock, "crop" in fields)
 

@@ -82,7 +82,7 @@ class Tracker:
         self.tracks: list[Track] = []
         self.live: list[Track] = []
         self.in_view: list[Track] = []
-        self.last_detected = np.empty(0, np.uint8)
+        self.last_detected: np.ndarray = np.empty(0, np.uint8)
         self.frames = 0
 
     def visits(self, fewest_hits: int = 1) -> list[Visit]:
@@ -100,12 +100,13 @@ class Tracker:
         seen_colours = [colours(frame, box) for box in boxes]
         owners, self.in_view = self.assign(boxes, seen_colours, clock), []
         for index, (box, quality) in enumerate(zip(boxes, qualities(boxes, *frame.shape[:2]), strict=True)):
-            if not (track := owners.get(index)):
+            if index not in owners:
                 if box[4] < self.detector.sure:
                     continue
-                track = Track(Visit([], whole_pixels(box), clock, clock), box, seen_colours[index])
-                self.tracks.append(track)
-                self.live.append(track)
+                owners[index] = Track(Visit([], whole_pixels(box), clock, clock), box, seen_colours[index])
+                self.tracks.append(owners[index])
+                self.live.append(owners[index])
+            track = owners[index]
             track.move(box, seen_colours[index], clock)
             self.in_view.append(track)
             if track.wants(quality, clock):

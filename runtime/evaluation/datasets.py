@@ -75,7 +75,8 @@ def vc_clothes(root: Path) -> Dataset:
     )
 
     def between(*cameras: str) -> Protocol:
-        return Protocol(*([sample for sample in side if sample.camera in cameras] for side in (queries, gallery)))
+        ours, theirs = ([sample for sample in side if sample.camera in cameras] for side in (queries, gallery))
+        return Protocol(ours, theirs)
 
     protocols = {"general": Protocol(queries, gallery), "cc": between("3", "4"), "sc": between("2", "3")}
     return Dataset("VC-Clothes", training, protocols)

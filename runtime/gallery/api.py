@@ -1,6 +1,5 @@
 """`Gallery`: everything that the gallery's commands do."""
 
-import time
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
@@ -10,23 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from qareid.runtime.cameras.folder import Stamp, list_folder
 from qareid.runtime.cameras.reader import Photo, Reader
 from qareid.runtime.cameras.visits import Visit
 from qareid.runtime.engine import Engine
 from qareid.runtime.errors import FileError, QaReidError
 from qareid.runtime.gallery import erasure, people
-from qareid.runtime.gallery.grouping import group_new_visits
-from qareid.runtime.gallery.intake import Intake, unread
+from qareid.runtime.gallery.run import Run
 from qareid.runtime.gallery.search import Searcher
 from qareid.runtime.gallery.signatures import add_visit, adopt_model
 from qareid.runtime.gallery.store import Store, describe_sighting
 from qareid.runtime.report.explanation import write_explanation
-from qareid.runtime.report.summary import REPORT_FILES, write_reports
-
-WATCH_BATCH = 2000  # files between two chances for other writers
-REPORT_SHARE = 0.1  # of a watcher's time that may go to rewriting the reports
-EXPIRY_INTERVAL = 3600  # seconds
+from qareid.runtime.report.summary import write_reports
 
 
 class Gallery:
@@ -50,12 +43,11 @@ class Gallery:
         self.store.connection.close()
 
     @contextmanager
-    def writing(self, report: bool = True) -> Iterator[Store]:
+    def writing(self) -> Iterator[Store]:
         with self.store.writing():
             erasure.scrub(self.store)
             yield self.store
-            if report:
-                write_reports(self.store)
+            write_reports(self.store)
 
     def run(
         self,
@@ -65,11 +57,7 @@ class Gallery:
         retain_days: float | None = None,
     ) -> dict[str, Any]:
         """Reads a camera folder's new and changed files, groups their people, and writes the reports."""
-        root, reader = Path(folder).resolve(), Reader(input, detector)
-        stamps, problems = list_folder(root)
-        with self.writing():
-            self.expire(retain_days)
-            return self.take(root, stamps, problems, reader)
+        return Run(self.store, self.engine, Path(folder), Reader(input, detector), retain_days).once()
 
     def watch(
         self,
@@ -80,70 +68,7 @@ class Gallery:
         interval: float = 2.0,
     ) -> Iterator[dict[str, Any]]:
         """Follows a folder for ever. Yields as `run` after each look, with the `backlog` of files still to read."""
-        root, reader = Path(folder).resolve(), Reader(input, detector)
-        before, handled = list_folder(root)[0], dict[Path, Stamp]()
-        next_expiry = next_report = 0.0
-        report_due = True
-        while True:
-            time.sleep(interval)
-            stamps, problems = list_folder(root)
-            # A file that changed since the last look is still being written.
-            ready = [path for path, stamp in stamps.items() if before.get(path) == stamp != handled.get(path)]
-            before = stamps
-            handled = {path: stamp for path, stamp in handled.items() if stamps.get(path) == stamp}
-            with self.writing(report=False):
-                if time.monotonic() >= next_expiry:
-                    report_due |= bool(self.expire(retain_days))
-                    next_expiry = time.monotonic() + EXPIRY_INTERVAL
-                later = list(unread(self.store, {path: stamps[path] for path in ready})[0])[WATCH_BATCH:]
-                handled |= {path: stamps[path] for path in set(ready).difference(later)}
-                result = self.take(root, handled, problems, reader, only=set(ready))
-                report_due |= bool(result["read"])
-                if report_due and (started := time.monotonic()) >= next_report:
-                    write_reports(self.store)
-                    next_report, report_due = started + (time.monotonic() - started) / REPORT_SHARE, False
-            yield result | {"backlog": len(stamps) - len(handled)}
-
-    def take(
-        self,
-        root: Path,
-        stamps: dict[Path, Stamp],
-        problems: list[FileError],
-        reader: Reader,
-        only: set[Path] | None = None,
-    ) -> dict[str, Any]:
-        adopt_model(self.store, self.engine)
-        days = self.store.setting("retain_days")
-        intake = Intake(self.store, self.engine, reader, erasure.cutoff(days) if days else -np.inf)
-        fresh, known_problems = unread(self.store, stamps)
-        intake.take(root, {path: stamp for path, stamp in fresh.items() if only is None or path in only})
-        if intake.missing_detector and not intake.files_read:
-            raise intake.missing_detector
-        group_new_visits(self.store, self.engine, reader.latency)
-        problems = sorted([*problems, *known_problems, *intake.problems], key=lambda problem: problem.path)
-        run = {
-            "skipped": [{"path": str(problem.path), "reason": problem.reason} for problem in problems],
-            "engine": self.engine.describe(),
-            "latency_ms": reader.latency.summary(),
-        }
-        last_run = self.store.setting("last_run", {})
-        if (latest := run | {"latency_ms": run["latency_ms"] or last_run.get("latency_ms", {})}) != last_run:
-            self.store.set(last_run=latest)
-        return {
-            **self.store.totals(),
-            "read": intake.files_read,
-            **run,
-            "report": str(self.store.folder / REPORT_FILES[0]),
-        }
-
-    def expire(self, retain_days: float | None) -> int:
-        """Applies the gallery's retention period, which `retain_days` sets; 0 keeps everything."""
-        if retain_days is not None:
-            if not retain_days >= 0:
-                raise QaReidError("the retention period must be 0 days or more")
-            self.store.set(retain_days=retain_days)
-        days = self.store.setting("retain_days")
-        return erasure.erase_visits(self.store, erasure.visits_before(self.store, erasure.cutoff(days))) if days else 0
+        return Run(self.store, self.engine, Path(folder), Reader(input, detector), retain_days).watch(interval)
 
     def search(
         self,

@@ -5,7 +5,7 @@ import os
 import sqlite3
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
@@ -28,16 +28,15 @@ BATCH = 64  # sightings that are encoded and committed together
 LONGEST_WAIT = 2.0  # seconds before a smaller batch is
 
 
-def unread(store: Store, stamps: dict[Path, Stamp]) -> tuple[dict[Path, Stamp], list[FileError]]:
-    """The files that are new or changed, and the problems of those that are not."""
-    fresh, problems = {}, []
-    for path, stamp in stamps.items():
-        row = store.execute("SELECT size, modified, problem FROM files WHERE path = ?", (os.fsencode(path),)).fetchone()
-        if row is None or (row["size"], row["modified"]) != stamp:
-            fresh[path] = stamp
-        elif row["problem"]:
-            problems.append(FileError(path, row["problem"]))
-    return fresh, problems
+def unread(store: Store, stamps: dict[Path, Stamp]) -> dict[Path, Stamp]:
+    """The files that are new or changed."""
+    query = "SELECT 1 FROM files WHERE path = ? AND size = ? AND modified = ?"
+    return {path: stamp for path, stamp in stamps.items() if not store.value(query, os.fsencode(path), *stamp)}
+
+
+def known_problems(store: Store, present: Container[Path]) -> list[FileError]:
+    rows = store.execute("SELECT path, problem FROM files WHERE problem IS NOT NULL")
+    return [error for path, problem in rows if (error := FileError(os.fsdecode(path), problem)).path in present]
 
 
 def same_place(visit: Visit, offset: float | None, box: str) -> bool:
@@ -54,13 +53,14 @@ class Intake:
 
     def __init__(self, store: Store, engine: Engine, reader: Reader, oldest: float = -np.inf) -> None:
         self.store, self.engine, self.reader, self.oldest = store, engine, reader, oldest
-        self.problems: list[FileError] = []
+        self.postponed: list[FileError] = []
         self.missing_detector: DetectorMissingError | None = None
         self.files_read = 0
 
     def take(self, root: Path, stamps: dict[Path, Stamp]) -> None:
+        scenes = list(gather_scenes(root, stamps.items()))
         batch, sightings, since = [], 0, time.monotonic()
-        for scene in self.read_ahead(gather_scenes(root, progress(stamps.items(), "Reading", len(stamps)))):
+        for scene in progress(self.read_ahead(scenes), "Reading", len(scenes)):
             scene.visits = [visit for visit in scene.visits if visit.sightings[0].time >= self.oldest]
             batch.append(scene)
             sightings += sum(len(visit.sightings) for visit in scene.visits)
@@ -71,27 +71,28 @@ class Intake:
 
     def read_ahead(self, scenes: Iterable[Scene]) -> Iterator[Scene]:
         pending: deque[tuple[Scene, Future[Scene]]] = deque()
-
-        def finished(keep: int) -> Iterator[Scene]:
-            while pending and sum(len(scene.sources) for scene, _ in pending) > keep:
-                scene, reading = pending.popleft()
-                try:
-                    yield reading.result()
-                except DetectorMissingError as error:  # not the files' fault, so they stay unread
-                    self.missing_detector = error
-                    self.problems += [FileError(source.path, str(error)) for source in scene.sources]
-
-        pool = ThreadPoolExecutor(CORES)
+        files, pool = 0, ThreadPoolExecutor(CORES)
         self.reader.stopped.clear()
         try:
             for scene in scenes:
                 pending.append((scene, pool.submit(self.reader.read, scene)))
-                if len(pending) > CORES:
-                    yield from finished(keep=BATCH)
-            yield from finished(keep=0)
+                files += len(scene.sources)
+                while len(pending) > CORES and files > BATCH:
+                    files -= len(pending[0][0].sources)
+                    yield self.finish(*pending.popleft())
+            while pending:
+                yield self.finish(*pending.popleft())
         finally:
             self.reader.stopped.set()  # so that Ctrl-C need not wait for the end of a long clip
             pool.shutdown(cancel_futures=True)
+
+    def finish(self, scene: Scene, reading: Future[Scene]) -> Scene:
+        try:
+            return reading.result()
+        except DetectorMissingError as error:  # not the files' fault, so they stay unread
+            self.missing_detector = error
+            self.postponed += [FileError(source.path, str(error)) for source in scene.sources]
+            return Scene([])
 
     def commit(self, scenes: list[Scene], root: Path) -> None:
         crops = [sighting.pixels for scene in scenes for visit in scene.visits for sighting in visit.sightings]
@@ -103,6 +104,7 @@ class Intake:
                 count = sum(len(visit.sightings) for visit in scene.visits)
                 self.add_scene(scene, signatures[start : start + count], root)
                 start += count
+                scene.visits = []  # frees its crops
 
     def add_scene(self, scene: Scene, signatures: Signatures, root: Path) -> None:
         files, known, replaced = {}, set(), []
@@ -145,8 +147,6 @@ class Intake:
                 if moved or (not old.is_relative_to(root) and old.parts[-len(relative.parts) :] == relative.parts):
                     row, known = twin if moved else None, True
                     break
-        if source.problem:
-            self.problems.append(FileError(source.path, source.problem))
         self.files_read += not source.problem
         # A file that could not even be opened gets no stamp, so that it is tried again when its permissions change.
         values = (

@@ -10,6 +10,7 @@ CREATE TABLE files (
     problem TEXT
 );
 CREATE INDEX files_by_digest ON files (digest);
+CREATE INDEX files_with_problems ON files (id) WHERE problem IS NOT NULL;
 
 -- AUTOINCREMENT: the number of a forgotten person or sighting never goes to another.
 CREATE TABLE people (id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT UNIQUE, exemplars BLOB, vector BLOB);

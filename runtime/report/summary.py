@@ -55,7 +55,7 @@ def write_table(store: Store, path: Path) -> None:
 
 def summary(store: Store) -> dict[str, Any]:
     cameras: dict[str, int] = {}
-    visits = defaultdict(list)  # by person: time and camera number, in turn
+    visits: dict[int, list[int]] = defaultdict(list)  # by person: time and camera number, in turn
     for person, time, camera in store.execute(
         "SELECT person, min(time), camera FROM seen WHERE NOT enrolled GROUP BY visit ORDER BY 2"
     ):

@@ -10,7 +10,8 @@ from qareid.train.config import Config
 from qareid.train.data.outfits import Parsed
 
 
-def augment(rng: Generator, image: np.ndarray, parts: np.ndarray, config: Config) -> Parsed:
+def augment(rng: Generator, picture: Parsed, config: Config) -> Parsed:
+    image, parts = picture
     degraded = rng.random() < config.degrade_rate
     if degraded:
         image = degrade(rng, image)

@@ -42,7 +42,7 @@ class PersonBatches(Dataset):
                     picture = outfits[worn[-1] - 1].put_on(rng, *picture)
                 if rng.random() < config.site_rate:
                     picture = site.show(rng, *picture)
-                samples.append(augment(rng, *picture, config))
+                samples.append(augment(rng, picture, config))
         images, parts = (np.stack(column) for column in zip(*samples, strict=True))
         return [images, parts, np.repeat(numbers, config.images_per_person), np.array(worn)]
 

@@ -30,7 +30,7 @@ def noise(rng: Generator, height: int, width: int, grain: float) -> np.ndarray:
 def pattern(rng: Generator) -> np.ndarray:
     """Stripes, checks, dots or blotches, as a map from 0 to 1."""
     angle = rng.choice([0, np.pi / 2, rng.uniform(0, np.pi)])
-    across, down = np.float32([np.cos(angle), np.sin(angle)]) * np.float32(2 * np.pi / rng.uniform(3, 20))
+    across, down = np.array([np.cos(angle), np.sin(angle)], np.float32) * np.float32(2 * np.pi / rng.uniform(3, 20))
     warp, weft = np.sin(ROWS * down + COLUMNS * across), np.sin(ROWS * across - COLUMNS * down)
     blotches = noise(rng, *CLOTH_SIZE, rng.uniform(0.04, 0.3))
     field = [warp, warp * weft, np.minimum(warp, weft), blotches][rng.integers(4)]

@@ -1,5 +1,7 @@
 """Pieces that the parser and the encoder share."""
 
+from typing import Any
+
 import timm
 import torch
 from torch import Tensor, nn
@@ -22,14 +24,13 @@ class Normalise(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        mean, deviation = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]]).view(2, 3, 1, 1) * 255
-        self.register_buffer("mean", mean, persistent=False)
-        self.register_buffer("gain", 1 / deviation, persistent=False)
+        self.register_buffer("mean", 255 * torch.tensor([0.485, 0.456, 0.406]), persistent=False)
+        self.register_buffer("gain", 1 / (255 * torch.tensor([0.229, 0.224, 0.225])), persistent=False)
 
     def forward(self, images: Tensor) -> Tensor:
-        return (
-            images.float().permute(0, 3, 1, 2) - self.mean
-        ) * self.gain  # TensorRT can do nothing to uint8 but cast it
+        # A whole row at a time: ONNX Runtime is slow to broadcast three values.
+        mean, gain = (values.repeat(images.shape[2], 1) for values in (self.mean, self.gain))
+        return ((images.float() - mean) * gain).permute(0, 3, 1, 2)  # TensorRT can do nothing to uint8 but cast it
 
 
 def stop_striding(convolution: nn.Conv2d, inputs: tuple[Tensor]) -> None:
@@ -44,8 +45,9 @@ class Trunk(nn.Module):
     def __init__(self, name: str, stage: int, pretrained: bool) -> None:
         super().__init__()
         self.stages = list(range(stage + 1))
-        self.network = timm.create_model(name, pretrained=pretrained)
-        self.network.prune_intermediate_layers(self.stages)
+        network: Any = timm.create_model(name, pretrained=pretrained)
+        network.prune_intermediate_layers(self.stages)
+        self.network = network
         convolutions = [layer for layer in self.network.modules() if isinstance(layer, nn.Conv2d)]
         hooks = [layer.register_forward_pre_hook(stop_striding) for layer in convolutions]
         with torch.no_grad():
