@@ -9,7 +9,7 @@ import onnxruntime
 from qareid.calibration.trunks import Trunks
 from qareid.runtime.errors import FileError
 from qareid.runtime.images import find_images, read_image, resize
-from qareid.runtime.progress import progress
+from qareid.runtime.support.progress import progress
 
 FEWEST_IMAGES = 32
 MOST_IMAGES = 512

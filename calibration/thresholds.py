@@ -11,8 +11,8 @@ from qareid.runtime.evaluation.datasets import Sample
 from qareid.runtime.evaluation.metrics import pairwise_figures
 from qareid.runtime.evaluation.scoring import encode_samples
 from qareid.runtime.gallery.linkage import Group, agglomerate
-from qareid.runtime.progress import log
 from qareid.runtime.signatures import Signatures
+from qareid.runtime.support.progress import log
 from qareid.runtime.thresholds import SIGHTINGS_PER_PERSON, UNKNOWN_SITE_PEOPLE, Thresholds, effective_people
 
 FALSE_MATCH_RATE = 0.03

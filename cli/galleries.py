@@ -10,8 +10,8 @@ from typing import Any
 from qareid import runtime
 from qareid.cli.options import add_bundle, add_command, positive
 from qareid.cli.tables import show_people, show_run, show_search
-from qareid.runtime.command import Result
 from qareid.runtime.errors import FileError, QaReidError
+from qareid.runtime.support.command import Result
 
 
 def open_gallery(arguments: Namespace, create: bool = False) -> "runtime.Gallery":
@@ -43,7 +43,7 @@ def run(arguments: Namespace) -> Result:
 
 def watch(gallery: "runtime.Gallery", arguments: Namespace) -> Result:
     """Until Ctrl-C, or a service manager's SIGTERM."""
-    from qareid.runtime.progress import log
+    from qareid.runtime.support.progress import log
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     result, shown = None, ""

@@ -4,7 +4,7 @@ import sys
 from argparse import ArgumentParser
 
 from qareid.cli import galleries, models, training
-from qareid.runtime.command import execute
+from qareid.runtime.support.command import execute
 
 
 def main(argv: list[str] | None = None) -> int:

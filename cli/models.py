@@ -8,8 +8,8 @@ from qareid import runtime
 from qareid.cli.options import add_bundle, add_command
 from qareid.cli.tables import show_accuracy
 from qareid.export import arguments as build
-from qareid.runtime.command import Result
 from qareid.runtime.errors import QaReidError
+from qareid.runtime.support.command import Result
 
 
 def evaluate(arguments: Namespace) -> Result:

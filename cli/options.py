@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from qareid.runtime.command import Result, add_json_flag, show_plainly
+from qareid.runtime.support.command import Result, add_json_flag, show_plainly
 
 
 def add_command(

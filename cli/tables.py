@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from qareid.runtime.command import Result
+from qareid.runtime.support.command import Result
 
 MOST_SKIPPED = 10
 PROTOCOL_NAMES = {

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from qareid.cli.options import add_command, positive
 from qareid.cli.tables import show_ablation
-from qareid.runtime.command import Result
 from qareid.runtime.errors import QaReidError
+from qareid.runtime.support.command import Result
 
 if TYPE_CHECKING:
     from qareid.train.data.masks import MaskFolder

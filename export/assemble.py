@@ -14,7 +14,7 @@ from qareid.runtime.backends.loading import graph_engine
 from qareid.runtime.bundle import Bundle, Manifest
 from qareid.runtime.errors import FileError
 from qareid.runtime.parity import REFERENCE_FILE, Outputs, check_parity
-from qareid.runtime.progress import log
+from qareid.runtime.support.progress import log
 from qareid.runtime.synthetic import render_crowd
 from qareid.train.model.network import QaReid
 

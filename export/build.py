@@ -13,7 +13,7 @@ from qareid.runtime.backends.loading import UNVERIFIED, graph_engine, reference_
 from qareid.runtime.bundle import DEFAULT_CHECKPOINT, MANIFEST, Bundle, replaced_folder
 from qareid.runtime.errors import FileError, QaReidError
 from qareid.runtime.parity import check_parity
-from qareid.runtime.progress import log
+from qareid.runtime.support.progress import log
 
 
 def build(

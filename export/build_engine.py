@@ -4,7 +4,7 @@ import sys
 from argparse import ArgumentParser
 
 from qareid.export import arguments
-from qareid.runtime.command import add_json_flag, execute
+from qareid.runtime.support.command import add_json_flag, execute
 
 if __name__ == "__main__":
     parser = ArgumentParser(description=arguments.DESCRIPTION)

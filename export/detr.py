@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from transformers import DetrForObjectDetection
 
-from qareid.runtime.files import atomic_file
+from qareid.runtime.support.files import atomic_file
 from qareid.train.model.layers import Normalise
 
 MODEL = "facebook/detr-resnet-50"

@@ -10,7 +10,7 @@ import numpy as np
 
 from qareid.runtime.engine import SHORTLIST, Engine
 from qareid.runtime.images import decode_image, encode_image
-from qareid.runtime.latency import percentiles
+from qareid.runtime.support.latency import percentiles
 from qareid.runtime.synthetic import render_crowd
 
 BATCH_SIZES = (1, 4, 16, 64)

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from qareid.runtime.errors import FileError
-from qareid.runtime.files import atomic_file
 from qareid.runtime.signatures import CELL_TYPES, Shapes
+from qareid.runtime.support.files import atomic_file
 from qareid.runtime.thresholds import Thresholds
 
 FORMAT_VERSION = 1

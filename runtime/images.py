@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from qareid.runtime.errors import FileError
-from qareid.runtime.files import find_files
+from qareid.runtime.support.files import find_files
 
 IMAGE_SUFFIXES = frozenset({".avif", ".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"})
 MAX_PIXELS = 80_000_000

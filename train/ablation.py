@@ -7,7 +7,7 @@ from typing import Any
 
 from qareid.runtime.evaluation.datasets import Dataset
 from qareid.runtime.evaluation.scoring import evaluate
-from qareid.runtime.progress import log
+from qareid.runtime.support.progress import log
 from qareid.train.config import Config
 from qareid.train.data.masks import MaskFolder
 from qareid.train.loop import best_device, is_first_process

@@ -10,7 +10,7 @@ from safetensors.torch import save
 from torch import Tensor, nn
 
 from qareid.runtime.errors import FileError
-from qareid.runtime.files import atomic_file
+from qareid.runtime.support.files import atomic_file
 from qareid.train.config import Config
 
 FORMAT_VERSION = 1

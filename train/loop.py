@@ -13,13 +13,15 @@ from torch import Tensor, distributed, nn
 from torch.utils.data import DataLoader, Dataset
 
 from qareid.runtime.errors import FileError, QaReidError
-from qareid.runtime.progress import log
+from qareid.runtime.support.progress import log
 from qareid.train.checkpoint import Checkpoint, load_strictly
 from qareid.train.config import Config
 from qareid.train.optimizers import learning_rate, make_optimizers
 
 STATE_FILE = "state.safetensors"
 REPORT_SECONDS = 30  # how often progress is logged and the state saved
+
+Forward = Callable[..., dict[str, Tensor]]
 
 
 class Task(nn.Module):
@@ -96,26 +98,30 @@ class Run:
                 self.save_state()
         return {"steps": self.step, "validation": self.best}
 
-    def train_steps(self, forward: Callable[..., dict[str, Tensor]], batches: Dataset, epoch: int, end: int) -> None:
+    def train_steps(self, forward: Forward, batches: Dataset, epoch: int, end: int) -> None:
         self.task.train()
         self.reported = (time.monotonic(), self.step)
         # On a CPU, workers would only take cores from the model.
         workers = min(8, (os.cpu_count() or 1) // torch.cuda.device_count()) if self.device.type == "cuda" else 0
         for batch in DataLoader(batches, batch_size=None, sampler=range(self.step, end), num_workers=workers):
-            with torch.autocast(self.device.type, torch.bfloat16, enabled=has_native_bfloat16(self.device)):
-                losses = forward(*(tensor.to(self.device) for tensor in batch))
-            total = torch.stack(list(losses.values())).sum()
-            if not total.isfinite():
-                raise QaReidError(f"the loss is not finite at step {self.step}; lower learning_rate")
-            total.backward()
-            for optimizer in self.optimizers:
-                optimizer.param_groups[0]["lr"] = learning_rate(self.config, self.step, self.steps, epoch)
-                optimizer.step()
-                optimizer.zero_grad()
+            losses = self.take_step(forward, batch, learning_rate(self.config, self.step, self.steps, epoch))
             self.step += 1
             if self.rank == 0 and self.step < end and time.monotonic() - self.reported[0] > REPORT_SECONDS:
                 self.report(epoch, losses)
                 self.save_state()
+
+    def take_step(self, forward: Forward, batch: list[Tensor], rate: float) -> dict[str, Tensor]:
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=has_native_bfloat16(self.device)):
+            losses = forward(*(tensor.to(self.device) for tensor in batch))
+        total = torch.stack(list(losses.values())).sum()
+        if not total.isfinite():
+            raise QaReidError(f"the loss is not finite at step {self.step}; lower learning_rate")
+        total.backward()
+        for optimizer in self.optimizers:
+            optimizer.param_groups[0]["lr"] = rate
+            optimizer.step()
+            optimizer.zero_grad()
+        return losses
 
     def report(self, epoch: int, losses: dict[str, Tensor]) -> None:
         pace = (time.monotonic() - self.reported[0]) / (self.step - self.reported[1])

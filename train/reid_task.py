@@ -14,7 +14,7 @@ from qareid.runtime.errors import QaReidError
 from qareid.runtime.evaluation.datasets import Protocol, Sample
 from qareid.runtime.evaluation.scoring import evaluate, with_swapped
 from qareid.runtime.images import read_image, resize
-from qareid.runtime.progress import progress
+from qareid.runtime.support.progress import progress
 from qareid.train.checkpoint import Checkpoint, load_strictly
 from qareid.train.config import Config
 from qareid.train.data.batches import PersonBatches

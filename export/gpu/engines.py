@@ -16,8 +16,8 @@ from qareid.runtime.backends.loading import PLUGIN_MATCHER, STANDARD_MATCHER
 from qareid.runtime.backends.tensorrt import ENCODER_BATCH, GALLERY_TILE, QUERY_TILES
 from qareid.runtime.bundle import Bundle
 from qareid.runtime.errors import QaReidError
-from qareid.runtime.files import cache_folder
-from qareid.runtime.progress import log
+from qareid.runtime.support.files import cache_folder
+from qareid.runtime.support.progress import log
 
 ENCODER_PROFILES = [{"batch": [1, ENCODER_BATCH // 2, ENCODER_BATCH]}]
 MATCHER_PROFILES = [{"query": [rows] * 3, "gallery": [GALLERY_TILE] * 3} for rows in QUERY_TILES]

@@ -46,30 +46,34 @@ class CpuBackend:
     name = "onnxruntime"
 
     def __init__(self, bundle: Bundle) -> None:
-        self.bundle, self.shapes = bundle, bundle.manifest.shapes
+        self.shapes = bundle.manifest.shapes
+        # Read now, so that damage shows at once and a rebuild cannot change them. Sessions are made on first use.
+        self.graphs = {name: bundle.read(f"{name}.onnx") for name in ("encoder", "matcher")}
+        if "head.onnx" in bundle.manifest.files:
+            self.graphs["head"] = bundle.read("head.onnx")
         self.pool = ThreadPoolExecutor(CORES)
         self.products = 0
 
     @cached_property
     def encoder(self) -> Session:
-        return Session(self.bundle.read("encoder.onnx"))
+        return Session(self.graphs["encoder"])
 
     @cached_property
     def lone_encoder(self) -> Session:
         """For fewer images than cores, which share each image."""
-        return Session(self.bundle.read("encoder.onnx"), CORES)
+        return Session(self.graphs["encoder"], CORES)
 
     @cached_property
     def matcher(self) -> Session:
-        return Session(self.bundle.read("matcher.onnx"))
+        return Session(self.graphs["matcher"])
 
     @cached_property
     def head(self) -> Session:
-        return Session(self.bundle.read("head.onnx"))
+        return Session(self.graphs["head"])
 
     @cached_property
     def kernel(self) -> "FusedKernel | None":
-        if "head.onnx" not in self.bundle.manifest.files:
+        if "head" not in self.graphs:
             return None
         from qareid.runtime.backends.instructions import supported_instruction_sets
         from qareid.runtime.backends.kernel import FusedKernel

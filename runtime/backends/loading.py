@@ -10,7 +10,7 @@ from qareid.runtime.bundle import Bundle
 from qareid.runtime.engine import Backend, Engine
 from qareid.runtime.errors import QaReidError
 from qareid.runtime.parity import REFERENCE_FILE, Outputs, check_parity
-from qareid.runtime.progress import log
+from qareid.runtime.support.progress import log
 
 PLUGIN_MATCHER, STANDARD_MATCHER = "matcher_plugin", "matcher"
 UNVERIFIED = "unverified"

@@ -9,8 +9,8 @@ import numpy as np
 
 from qareid.runtime.backends.cpu import Session
 from qareid.runtime.errors import FileError, QaReidError
-from qareid.runtime.files import atomic_file, cache_folder
-from qareid.runtime.progress import log
+from qareid.runtime.support.files import atomic_file, cache_folder
+from qareid.runtime.support.progress import log
 
 FASTESTDET_URL = (
     "https://raw.githubusercontent.com/dog-qiuqiu/FastestDet/"

@@ -10,8 +10,8 @@ from qareid.runtime.cameras.tracker import LOST_AFTER
 from qareid.runtime.cameras.video import VIDEO_SUFFIXES, is_video
 from qareid.runtime.cameras.visits import Scene, Source
 from qareid.runtime.errors import FileError
-from qareid.runtime.files import find_files
 from qareid.runtime.images import IMAGE_SUFFIXES
+from qareid.runtime.support.files import find_files
 
 SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES | {".heic"}  # HEIC cannot be read, and users should hear of it
 LONGEST_SCENE = 1000  # stills

@@ -19,7 +19,7 @@ from qareid.runtime.cameras.visits import Scene, Sighting, Source, Visit
 from qareid.runtime.engine import is_rgb_image
 from qareid.runtime.errors import FileError, QaReidError
 from qareid.runtime.images import decode_image, read_bytes
-from qareid.runtime.latency import Latency
+from qareid.runtime.support.latency import Latency
 
 INPUTS = ("auto", "crops", "frames")
 FEWEST_VIDEO_HITS = 3  # a box that lasts less is the detector's slip

@@ -7,7 +7,7 @@ import numpy as np
 
 from qareid.runtime.cameras.detector import Detector, overlaps
 from qareid.runtime.cameras.visits import Box, Sighting, Source, Visit, crop_bytes
-from qareid.runtime.latency import Latency
+from qareid.runtime.support.latency import Latency
 
 CROPS_PER_VISIT = 3
 CROP_SPACING = 1.0  # seconds

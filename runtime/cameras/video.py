@@ -9,7 +9,7 @@ import numpy as np
 
 from qareid.runtime.errors import FileError
 from qareid.runtime.images import MAX_PIXELS
-from qareid.runtime.latency import Latency
+from qareid.runtime.support.latency import Latency
 
 VIDEO_SUFFIXES = frozenset({".avi", ".dav", ".gif", ".m4v", ".mkv", ".mov", ".mp4", ".mpg", ".ts", ".webm"})
 FRAME_INTERVAL = 0.19  # seconds: five frames a second follow a walker

@@ -13,8 +13,8 @@ from qareid.runtime.evaluation.datasets import Protocol, Sample
 from qareid.runtime.evaluation.dressing import cloth_of, clothes_mask, dress
 from qareid.runtime.evaluation.metrics import Metrics
 from qareid.runtime.images import read_image
-from qareid.runtime.progress import progress
 from qareid.runtime.signatures import Signatures
+from qareid.runtime.support.progress import progress
 
 BLOCK = 256  # images, or rows of scores, in memory at a time
 BELOW_ANY_LOGIT = -1e3

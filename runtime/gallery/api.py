@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 
 from qareid.runtime.cameras.reader import Photo, Reader
-from qareid.runtime.cameras.visits import Visit
 from qareid.runtime.engine import Engine
 from qareid.runtime.errors import FileError, QaReidError
 from qareid.runtime.gallery import erasure, people
+from qareid.runtime.gallery.enrolment import enroll
 from qareid.runtime.gallery.run import Run
 from qareid.runtime.gallery.search import Searcher
-from qareid.runtime.gallery.signatures import add_visit, adopt_model
-from qareid.runtime.gallery.store import Store, describe_sighting
+from qareid.runtime.gallery.storage.signatures import adopt_model
+from qareid.runtime.gallery.storage.store import Store, describe_sighting
 from qareid.runtime.report.explanation import write_explanation
 from qareid.runtime.report.summary import write_reports
 
@@ -108,34 +108,14 @@ class Gallery:
         self, name: str, photos: Photo | Sequence[Photo], input: str = "auto", detector: str | Path | None = None
     ) -> dict[str, Any]:
         """Adds photos under a name. An unnamed person whom they show takes that name."""
-        reader, sightings = Reader(input, detector), {}
-        for first, *others in map(reader.people_in, as_list(photos)):
-            if others:
-                raise FileError(first.source.path, f"shows {1 + len(others)} people; crop it to the one to enrol")
-            sightings[first.crop] = first
-        if not sightings:
+        found = list(map(Reader(input, detector).people_in, as_list(photos)))
+        if not found:
             raise QaReidError("enrolling takes one photo or more")
+        if crowd := next((each for each in found if len(each) > 1), None):
+            raise FileError(crowd[0].source.path, f"shows {len(crowd)} people; crop it to the one to enrol")
         with self.writing() as store:
             adopt_model(store, self.engine)
-            signatures = self.engine.encode([sighting.pixels for sighting in sightings.values()])
-            found = [self.searcher.search(signatures[index]) for index in range(len(signatures))]
-            unnamed = [each for each in found if each["person"] and each["person"] == each["person_id"]]
-            surest = max(unnamed, key=lambda each: each["matches"][0]["score"], default=None)
-            with store.transaction():
-                person = (
-                    people.person_named(store, name)
-                    or (surest and people.find_person(store, surest["person"]))
-                    or store.insert("people", name=None)
-                )
-                people.name_person(store, person, name)
-                enrolled = {
-                    store.crop(key) for key in store.column("SELECT id FROM seen WHERE person = ? AND enrolled", person)
-                }
-                for index, sighting in enumerate(sightings.values()):
-                    if sighting.crop not in enrolled:
-                        add_visit(store, Visit([sighting], sighting.box), signatures[index], [None], None, person)
-                people.refresh_people(store, [person])
-                return people.list_people(store, person)[0]
+            return people.list_people(store, enroll(self.searcher, name, [each[0] for each in found]))[0]
 
     def people(self) -> list[dict[str, Any]]:
         with self.store.transaction():

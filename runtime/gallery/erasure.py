@@ -5,11 +5,11 @@ from pathlib import Path
 
 from qareid.runtime.cameras.clock import to_seconds
 from qareid.runtime.errors import FileError
-from qareid.runtime.files import partial_file
 from qareid.runtime.gallery.people import refresh_people
-from qareid.runtime.gallery.store import IN_LIST, Store, listed
+from qareid.runtime.gallery.storage.store import IN_LIST, Store, listed
 from qareid.runtime.report.page import is_our_page
 from qareid.runtime.report.summary import REPORT_FILES
+from qareid.runtime.support.files import partial_file
 
 # A clip's visit is known again by where it began. A still's is by its box.
 REMEMBER_PLACES = f"""

@@ -7,10 +7,10 @@ import numpy as np
 from qareid.runtime.engine import Engine
 from qareid.runtime.gallery.linkage import Group, agglomerate
 from qareid.runtime.gallery.people import exemplars_in, refresh_people
-from qareid.runtime.gallery.signatures import signature_reader
-from qareid.runtime.gallery.store import IN_LIST, Store, listed
-from qareid.runtime.gallery.vectors import from_bytes, mean_direction
-from qareid.runtime.latency import Latency
+from qareid.runtime.gallery.storage.signatures import signature_reader
+from qareid.runtime.gallery.storage.store import IN_LIST, Store, listed
+from qareid.runtime.gallery.storage.vectors import from_bytes, mean_direction
+from qareid.runtime.support.latency import Latency
 
 VISITS_AT_ONCE = 16_384
 

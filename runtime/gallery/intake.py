@@ -19,10 +19,10 @@ from qareid.runtime.cameras.visits import Scene, Source, Visit
 from qareid.runtime.engine import Engine
 from qareid.runtime.errors import FileError
 from qareid.runtime.gallery.people import refresh_people
-from qareid.runtime.gallery.signatures import add_visit
-from qareid.runtime.gallery.store import IN_LIST, Store, listed, printable
-from qareid.runtime.progress import progress
+from qareid.runtime.gallery.storage.signatures import add_visit
+from qareid.runtime.gallery.storage.store import IN_LIST, Store, listed, printable
 from qareid.runtime.signatures import Signatures
+from qareid.runtime.support.progress import progress
 
 BATCH = 64  # sightings that are encoded and committed together
 LONGEST_WAIT = 2.0  # seconds before a smaller batch is

@@ -12,8 +12,8 @@ import numpy as np
 
 from qareid.runtime.cameras.clock import to_iso
 from qareid.runtime.errors import QaReidError
-from qareid.runtime.gallery.store import IN_LIST, Store, label, listed, printable
-from qareid.runtime.gallery.vectors import from_bytes, mean_direction
+from qareid.runtime.gallery.storage.store import IN_LIST, Store, label, listed, printable
+from qareid.runtime.gallery.storage.vectors import from_bytes, mean_direction
 
 EXEMPLARS = 8
 IDENTIFIER = re.compile(r"[Pp](\d{1,18})")

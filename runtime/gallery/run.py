@@ -13,8 +13,8 @@ from qareid.runtime.errors import FileError, QaReidError
 from qareid.runtime.gallery import erasure
 from qareid.runtime.gallery.grouping import group_new_visits
 from qareid.runtime.gallery.intake import Intake, known_problems, unread
-from qareid.runtime.gallery.signatures import adopt_model
-from qareid.runtime.gallery.store import Store
+from qareid.runtime.gallery.storage.signatures import adopt_model
+from qareid.runtime.gallery.storage.store import Store
 from qareid.runtime.report.summary import REPORT_FILES, write_reports
 
 WATCH_BATCH = 2000  # files between two chances for other writers

@@ -8,9 +8,9 @@ import numpy as np
 
 from qareid.runtime.cameras.clock import to_seconds
 from qareid.runtime.engine import SHORTLIST, Engine
-from qareid.runtime.gallery.signatures import signature_reader
-from qareid.runtime.gallery.store import Store, describe_sighting
-from qareid.runtime.gallery.vectors import VectorIndex
+from qareid.runtime.gallery.storage.signatures import signature_reader
+from qareid.runtime.gallery.storage.store import Store, describe_sighting
+from qareid.runtime.gallery.storage.vectors import VectorIndex
 from qareid.runtime.signatures import Signatures
 from qareid.runtime.thresholds import effective_people
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from qareid.runtime.engine import Engine
 from qareid.runtime.errors import FileError
-from qareid.runtime.gallery.store import Store
+from qareid.runtime.gallery.storage.store import Store
 from qareid.runtime.images import Part, decode_image, resize, resize_labels
 from qareid.runtime.report.page import is_our_page, picture, write_page
 
@@ -33,33 +33,35 @@ def write_explanation(
 
 
 def explain(engine: Engine, *pair: np.ndarray) -> dict[str, Any]:
+    """Shows the cells on the people. Background cells resemble each other in any two crops."""
     first, second = engine.encode(pair).records["cells"].astype(np.float32)
-    products = first @ second.T
+    products, parts = first @ second.T, engine.parse(pair)
     rows = round((len(first) * engine.shapes.height / engine.shapes.width) ** 0.5)
     columns, partners = len(first) // rows, products.argmax(1)
-    mutual = [cell for cell in np.argsort(-products.max(1)) if products[:, partners[cell]].argmax() == cell]
+    ours, theirs = (resize((each != Part.BACKGROUND) * 1.0, rows, columns).ravel() > 0.5 for each in parts)
+    mutual = (products.argmax(0)[partners] == np.arange(len(first))) & ours & theirs[partners]
+    strongest = [cell for cell in np.argsort(-products.max(1)) if mutual[cell]][:CORRESPONDENCES]
 
     def place(cell: int) -> list[float]:
         return [(int(cell) % columns + 0.5) / columns, (int(cell) // columns + 0.5) / rows]
 
     crops = [resize(crop, HEIGHT, WIDTH) for crop in pair]
+    parts = [resize_labels(each, HEIGHT, WIDTH) for each in parts]
     views = {
         "crops": crops,
-        "masks": map(body_only, crops, engine.parse(pair)),
-        "heat": map(heat_map, crops, (products.max(axis).reshape(rows, columns) for axis in (1, 0))),
+        "masks": [dimmed_outside(crop, each >= Part.HAIR) for crop, each in zip(crops, parts, strict=True)],
+        "heat": map(heat_map, crops, parts, (products.max(axis).reshape(rows, columns) for axis in (1, 0))),
     }
     pictures = {name: [picture(image, HEIGHT, 88) for image in images] for name, images in views.items()}
-    return pictures | {"links": [place(cell) + place(partners[cell]) for cell in mutual[:CORRESPONDENCES]]}
+    return pictures | {"links": [place(cell) + place(partners[cell]) for cell in strongest]}
 
 
-def body_only(crop: np.ndarray, parts: np.ndarray) -> np.ndarray:
-    body = resize_labels(parts, HEIGHT, WIDTH)[..., None] >= Part.HAIR
-    return np.where(body, crop, crop // 6 + 20)
+def dimmed_outside(image: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    return np.where(mask[..., None], image, image // 6 + 45)
 
 
-def heat_map(crop: np.ndarray, best: np.ndarray) -> np.ndarray:
+def heat_map(crop: np.ndarray, parts: np.ndarray, best: np.ndarray) -> np.ndarray:
     """How well each cell found a partner in the other crop."""
     levels = np.interp(resize(best, HEIGHT, WIDTH), (best.min(), best.max() + 1e-9), (0, 255)).astype(np.uint8)
-    return cv2.addWeighted(
-        crop, 0.5, cv2.cvtColor(cv2.applyColorMap(levels, cv2.COLORMAP_TURBO), cv2.COLOR_BGR2RGB), 0.5, 0
-    )
+    colours = cv2.cvtColor(cv2.applyColorMap(levels, cv2.COLORMAP_TURBO), cv2.COLOR_BGR2RGB)
+    return dimmed_outside(cv2.addWeighted(crop, 0.45, colours, 0.55, 0), parts != Part.BACKGROUND)

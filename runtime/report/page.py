@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from qareid.runtime.files import atomic_file
-from qareid.runtime.gallery.store import PRIVATE_FILE
+from qareid.runtime.gallery.storage.store import PRIVATE_FILE
 from qareid.runtime.images import encode_image, shrink
+from qareid.runtime.support.files import atomic_file
 
 MARK = '<!doctype html><meta name="generator" content="qareid">'
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'unsafe-inline'"

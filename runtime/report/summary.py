@@ -5,11 +5,11 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from qareid.runtime.files import atomic_file
 from qareid.runtime.gallery.people import exemplars_in
-from qareid.runtime.gallery.store import PRIVATE_FILE, Store, describe_sighting, label
+from qareid.runtime.gallery.storage.store import IN_LIST, PRIVATE_FILE, Store, describe_sighting, label, listed
 from qareid.runtime.images import decode_image
 from qareid.runtime.report.page import picture, write_page
+from qareid.runtime.support.files import atomic_file
 
 REPORT_FILES = ("report.html", "sightings.csv")
 COLUMNS = (
@@ -64,7 +64,10 @@ def summary(store: Store) -> dict[str, Any]:
     rows.sort(key=lambda row: (not row["name"], -len(visits[row["id"]])))
     people, left = [], MOST_PICTURES
     for place, (person, name, exemplars) in enumerate(rows):
-        shown = exemplars_in(exemplars)[::-1][: min(left, max(1, 2 * left // (len(rows) - place)))][::-1]
+        share = min(left, max(1, 2 * left // (len(rows) - place)))  # the most seen come first, and get the most
+        shown = store.column(
+            f"SELECT id FROM sightings WHERE id {IN_LIST} ORDER BY time", listed(exemplars_in(exemplars)[:share])
+        )
         left -= len(shown)
         crops = [picture(decode_image(store.crop(key), store.path)) for key in shown]
         people.append({"id": label(person, None), "name": name, "crops": crops, "visits": visits[person]})

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from qareid.runtime import Engine, FileError, Gallery, QaReidError
-from qareid.runtime.gallery import signatures
+from qareid.runtime.gallery.storage import signatures
 from qareid.runtime.synthetic import render_camera_folder
 
 from helpers import call, crop, frame, pause, qareid, refusal, save, save_clip, walk

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import cv2
 import numpy as np
 
-from qareid.runtime.gallery.store import Store
+from qareid.runtime.gallery.storage.store import Store
 
 LEVELS_PER_DEVIATION = 28  # a unit vector's values have a deviation of 1 / √D, and a byte spans ±4.5 of them
 BLOCK = 2**16

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from qareid.runtime.cameras.clock import to_iso
 from qareid.runtime.errors import FileError
-from qareid.runtime.progress import log
+from qareid.runtime.support.progress import log
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock

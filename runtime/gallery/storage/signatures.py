@@ -11,11 +11,11 @@ from qareid.runtime.cameras.visits import Visit
 from qareid.runtime.engine import Engine
 from qareid.runtime.errors import FileError
 from qareid.runtime.gallery.people import refresh_people
-from qareid.runtime.gallery.store import Store, printable
-from qareid.runtime.gallery.vectors import to_bytes
+from qareid.runtime.gallery.storage.store import Store, printable
+from qareid.runtime.gallery.storage.vectors import to_bytes
 from qareid.runtime.images import decode_image
-from qareid.runtime.progress import log, progress
 from qareid.runtime.signatures import Signatures
+from qareid.runtime.support.progress import log, progress
 
 CACHE_BYTES = 2**27
 BLOCK = 256

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from qareid.runtime.errors import FileError
-from qareid.runtime.progress import log
+from qareid.runtime.support.progress import log
 
 HIDDEN = (".", "@eaDir", "__MACOSX")  # the last two hold a NAS's thumbnails and an archive's resource forks
 

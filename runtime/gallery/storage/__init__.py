@@ -1,0 +1,1 @@
+"""The SQLite file, and the signatures and vectors in it."""

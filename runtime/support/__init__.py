@@ -1,0 +1,1 @@
+"""Plumbing: files, logs, timing, and how a command ends."""
