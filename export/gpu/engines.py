@@ -33,6 +33,9 @@ def library_version(target: str) -> str:
 
 def build_engines(bundle: Bundle, gpu: Gpu | None, sm: int | None, require_plugin: bool) -> None:
     manifest, version = bundle.manifest, library_version(bundle.manifest.target)
+    card = gpu.identity["sm"] if gpu else sm or 80
+    if manifest.target == "tensorrt-rtx" and card < 80:
+        raise BuildError("TensorRT-RTX cannot multiply in FP32 on SM 75, which the model needs; use --target tensorrt")
     if manifest.target == "tensorrt":
         built_for = gpu.identity if gpu else {"version": version}
     else:  # an RTX engine runs on any card of its architecture, or on any that RTX supports
@@ -44,7 +47,7 @@ def build_engines(bundle: Bundle, gpu: Gpu | None, sm: int | None, require_plugi
         names = [node.name for node in nodes if node.op_type == "Conv" and node.name.startswith(TRUNK_PREFIX)]
         manifest.engines["trunk_convolutions"] = {"total": len(names), "int8": count_int8(names, layers)}
     try:
-        launch = plugin_for(bundle, version, gpu.identity["sm"] if gpu else sm or 80)
+        launch = plugin_for(bundle, version, card)
         build_engine(bundle, PLUGIN_MATCHER, MATCHER_PROFILES, sm, launch)
         manifest.engines["matcher"] = PLUGIN_MATCHER
     except BuildError as failure:
@@ -93,7 +96,10 @@ def build_engine(
     builder = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace")
     if builder.returncode:
         (saved := cache_folder() / f"{name}.log").write_text(builder.stdout, errors="replace")
-        cause = [*re.findall(r"^\[!\] (.*)", builder.stdout, re.MULTILINE), f"exit status {builder.returncode}"][0]
+        errors = re.findall(
+            r"^\[[E!]\] (?!.*Cuda Runtime)(.{1,300})", builder.stdout, re.MULTILINE
+        )  # no GPU is no error
+        cause = errors[0] if errors else f"exit status {builder.returncode}"
         raise BuildError(f"building {name}.engine failed ({cause}); the builder's log is in {saved}")
     bundle.add(engine.name, engine.read_bytes())
     return builder.stdout

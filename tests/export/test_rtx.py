@@ -4,10 +4,11 @@ import json
 import shutil
 
 import numpy as np
+import onnx
 import pytest
 import torch
 
-from qareid.runtime.bundle import DEFAULT_CHECKPOINT
+from qareid.runtime.bundle import DEFAULT_CHECKPOINT, Bundle
 from qareid.runtime.images import resize
 from qareid.runtime.synthetic import render_crowd
 from qareid.train.config import PAPER
@@ -70,7 +71,17 @@ def test_a_device_builds_without_pytorch_or_triton(tiny_bundle, tmp_path):
     assert "takes no plugins" in refusal("build", "--bundle", bundle, *RTX, "--require-plugin")
 
 
-def test_int8_that_falls_back_to_fp16_is_an_error(tiny_bundle, tmp_path):
-    turing = ["--target", "tensorrt-rtx", "--sm", "75", "--out", tmp_path / "out"]
-    assert "fell back from INT8" in refusal("build", "--bundle", tiny_bundle("int8", "tensorrt"), *turing)
-    assert not (tmp_path / "out").exists()
+def test_int8_that_falls_back_is_an_error(tiny_bundle, tmp_path):
+    bundle = Bundle.open(shutil.copytree(tiny_bundle("int8", "tensorrt"), tmp_path / "bundle"))
+    encoder = onnx.load(bundle.folder / "encoder.onnx")
+    [node] = [node for node in encoder.graph.node if node.name == "branches.rgb.trunk.network.layer2.0.conv2"]
+    node.input[0] = node.input[0].removesuffix("/rounded")  # TensorRT then runs it in floating point, without a word
+    bundle.add("encoder.onnx", encoder.SerializeToString()), bundle.save()
+    message = refusal("build", "--bundle", bundle.folder, *RTX, "--no-verify")
+    assert "fell back from INT8" in message and node.name in message and not list(bundle.folder.glob("*.engine"))
+
+
+def test_rtx_builds_for_any_card_but_turing(tiny_bundle, tmp_path):
+    build = ["build", "--bundle", tiny_bundle("int8", "tensorrt"), "--target", "tensorrt-rtx", "--out", tmp_path]
+    assert "use --target tensorrt" in refusal(*build, "--sm", 75)
+    assert list(qareid(*build)["engines"]["built_for"]) == ["version"]
