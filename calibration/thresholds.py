@@ -13,7 +13,13 @@ from qareid.runtime.evaluation.scoring import encode_samples
 from qareid.runtime.gallery.linkage import Group, agglomerate
 from qareid.runtime.signatures import Signatures
 from qareid.runtime.support.progress import log
-from qareid.runtime.thresholds import SIGHTINGS_PER_PERSON, UNKNOWN_SITE_PEOPLE, Thresholds, effective_people
+from qareid.runtime.thresholds import (
+    SIGHTINGS_PER_PERSON,
+    UNKNOWN_SITE_PEOPLE,
+    Thresholds,
+    effective_people,
+    usual_score,
+)
 
 FALSE_MATCH_RATE = 0.03
 GROUPING_PRECISION = 0.95
@@ -67,7 +73,9 @@ def calibrate(engine: Engine, samples: list[Sample], false_match_rate: float = F
     stranger_scores, size = best_by_person.max(1), max(1, effective_people(len(counts), len(samples)))
     growth = growth_with_size(best_by_person, false_match_rate)
     naming = float(np.quantile(stranger_scores, 1 - false_match_rate, method="higher"))
-    thresholds = Thresholds(false_match_rate, naming - growth * float(np.log(size)), 0.0, growth)
+    thresholds = Thresholds(
+        false_match_rate, naming - growth * float(np.log(size)), 0.0, growth, 1, usual_score(scores)
+    )
 
     elsewhere = same & (cameras[:, None] != cameras)
     own_scores = np.where(elsewhere, scores, -np.inf).max(1)

@@ -95,6 +95,7 @@ EDGE = Config(
     channels=64,
     vector_dims=128,
     quality_strength=0.0,
+    vector_weight=10.0,
     frozen_convolutions=5,
     epochs=18,
     batch_size=48,
@@ -109,7 +110,7 @@ EDGE = Config(
     reclothe_ramp=1200,
     degrade_rate=0.2,
     site_rate=0.2,
-    validate_every=4,
+    validate_every=3,
 )
 PRESETS = {"paper": PAPER, "edge": EDGE}
 PARSER_RECIPE = Config(

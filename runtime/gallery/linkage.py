@@ -1,6 +1,5 @@
 """Average linkage on a sparse graph. Groups join on the mean score of their exemplars, so no lone edge chains them."""
 
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from itertools import accumulate
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from qareid.runtime.engine import Engine, top_indices
 from qareid.runtime.gallery.people import EXEMPLARS, choose_exemplars
-from qareid.runtime.signatures import Signatures
+from qareid.runtime.signatures import SignatureReader
 from qareid.runtime.thresholds import Thresholds
 
 NEIGHBOURS = 8  # the groups, nearest by global vector, that the matcher looks at
@@ -45,9 +44,7 @@ def linkage(scores: np.ndarray) -> float:
     return float(best.sum()) / best.size
 
 
-def agglomerate(
-    engine: Engine, read: Callable[[Iterable[int]], Signatures], groups: list[Group], thresholds: Thresholds
-) -> list[Group]:
+def agglomerate(engine: Engine, read: SignatureReader, groups: list[Group], thresholds: Thresholds) -> list[Group]:
     """Merges in rounds, surest links first. The bar is high while groups are many, and falls as they merge."""
     changed = [group for group in groups if group.visits]
     while changed:
@@ -57,9 +54,7 @@ def agglomerate(
     return groups
 
 
-def score_links(
-    engine: Engine, read: Callable[[Iterable[int]], Signatures], changed: list[Group], groups: list[Group]
-) -> None:
+def score_links(engine: Engine, read: SignatureReader, changed: list[Group], groups: list[Group]) -> None:
     """Scores each changed group against its nearest, and against those whose links to it are out of date."""
     vectors = np.stack([group.vector for group in groups])
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-6)

@@ -8,6 +8,7 @@ import numpy as np
 
 from qareid.runtime.cameras.clock import to_seconds
 from qareid.runtime.engine import SHORTLIST, Engine
+from qareid.runtime.gallery.site import site_thresholds
 from qareid.runtime.gallery.storage.signatures import signature_reader
 from qareid.runtime.gallery.storage.store import Store, describe_sighting
 from qareid.runtime.gallery.storage.vectors import VectorIndex
@@ -44,7 +45,7 @@ class Searcher:
                 period = {key: to_seconds(time) for key, time in (("since", since), ("until", until)) if time}
                 matches = ranked(cameras=cameras, **period)
             people = effective_people(self.store.value("SELECT count(*) FROM people"), len(self.index))
-        threshold = self.engine.thresholds.to_name(people)
+            threshold = site_thresholds(self.store, self.engine).to_name(people)
         found = best[0] if best and best[0]["score"] > threshold else {}
         return {
             "person": found.get("person"),

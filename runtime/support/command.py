@@ -6,7 +6,7 @@ import sqlite3
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from typing import Any
 
 from qareid.runtime.errors import QaReidError
@@ -57,5 +57,6 @@ def execute(
         print("error:", " ".join(str(error).splitlines()), file=sys.stderr)
         return 1
     if os.environ.get("RANK", "0") == "0":  # under torchrun, one process speaks for all
-        print(json.dumps(result)) if arguments.json else show(result)
+        with suppress(BrokenPipeError):  # as in `qareid people | head`
+            print(json.dumps(result)) if arguments.json else show(result)
     return 0

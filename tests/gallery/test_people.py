@@ -44,6 +44,12 @@ def test_known_people_never_merge_and_a_name_takes_a_surer_score():
     assert grouped(scores, [Group([0], vector, person=1, named=True), Group([2], vector, [2])]) == [[], [2]]
 
 
+@pytest.mark.parametrize(("usual", "shift"), [(None, 0), (-9, 0), (-4, 3), (6, 9), (8, 0)])
+def test_thresholds_follow_a_site_where_strangers_look_alike(usual, shift):
+    thresholds = Thresholds(0.03, 10, 7, 0, usual_score=-8).at_site(usual)
+    assert (thresholds.to_name(5), thresholds.to_group(5)) == (10 + shift, 7 + shift)
+
+
 def test_enrolling_names_a_known_person_and_one_still_to_come(gallery, cameras, tmp_path):
     folder = ["--gallery", gallery.store.folder]
     qareid("enroll", "Early", save(tmp_path / "early.png", crop(2, shot=30)), *folder)

@@ -2,7 +2,6 @@
 
 import json
 import os
-from collections.abc import Callable, Iterable
 from functools import lru_cache
 
 import numpy as np
@@ -11,16 +10,15 @@ from qareid.runtime.cameras.visits import Visit
 from qareid.runtime.engine import Engine
 from qareid.runtime.errors import FileError
 from qareid.runtime.gallery.people import refresh_people
+from qareid.runtime.gallery.site import measure_site
 from qareid.runtime.gallery.storage.store import Store, printable
 from qareid.runtime.gallery.storage.vectors import to_bytes
 from qareid.runtime.images import decode_image
-from qareid.runtime.signatures import Signatures
+from qareid.runtime.signatures import SignatureReader, Signatures
 from qareid.runtime.support.progress import log, progress
 
 CACHE_BYTES = 2**27
 BLOCK = 256
-
-SignatureReader = Callable[[Iterable[int]], Signatures]
 
 
 def add_visit(
@@ -93,4 +91,5 @@ def adopt_model(store: Store, engine: Engine) -> None:
         with store.transaction():
             store.set(model=engine.fingerprint, adopting=None)
             refresh_people(store, store.column("SELECT id FROM people"))
+            measure_site(store, engine, signature_reader(store, engine))
             store.sightings_changed()

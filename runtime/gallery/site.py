@@ -1,0 +1,20 @@
+"""How alike strangers look in this gallery, which its thresholds must allow for."""
+
+from qareid.runtime.engine import Engine
+from qareid.runtime.gallery.storage.store import Store
+from qareid.runtime.signatures import SignatureReader
+from qareid.runtime.thresholds import Thresholds, usual_score
+
+FEWEST_VISITS, MOST_VISITS = 4, 64
+
+# One sighting of each of some visits, scattered over the gallery, and mostly the same ones from run to run.
+SAMPLE = "SELECT min(id) FROM sightings GROUP BY visit ORDER BY visit * 2654435761 % 4294967296 LIMIT ?"
+
+
+def measure_site(store: Store, engine: Engine, read: SignatureReader) -> None:
+    sample = read(store.column(SAMPLE, MOST_VISITS))
+    store.set(usual_score=usual_score(engine.match(sample, sample)) if len(sample) >= FEWEST_VISITS else None)
+
+
+def site_thresholds(store: Store, engine: Engine) -> Thresholds:
+    return engine.thresholds.at_site(store.setting("usual_score"))
