@@ -101,12 +101,15 @@ class CpuBackend:
         share = max(-(-len(queries) * len(gallery) // CORES), PRODUCTS_WORTH_A_THREAD // pair_products)
         pairs = max(1, min(pairs, share))
         rows = min(len(queries), max(1, pairs // 64, pairs // len(gallery)))
+        across = -(-len(gallery) // (pairs // rows))
+        across += -across % CORES if across > 1 else 0  # equal shares, so that no core idles at the end
         scores = np.empty((len(queries), len(gallery)), np.float32)
 
         def fill(tile: tuple[slice, slice]) -> None:
             scores[tile] = match_tile(queries[tile[0]], gallery[tile[1]])
 
-        self.map(fill, [(y, x) for y in blocks(len(queries), rows) for x in blocks(len(gallery), pairs // rows)])
+        columns = blocks(len(gallery), -(-len(gallery) // across))
+        self.map(fill, [(y, x) for y in blocks(len(queries), rows) for x in columns])
         return scores
 
     def match_with_graph(self, queries: Signatures, gallery: Signatures) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from qareid.runtime.backends.cpu import Session
+from qareid.runtime.backends.cpu import CORES, Session
 from qareid.runtime.errors import FileError, QaReidError
 from qareid.runtime.support.files import atomic_file, cache_folder
 from qareid.runtime.support.progress import log
@@ -67,7 +67,7 @@ class Detector:
     def __init__(self, path: str | Path | None = None) -> None:
         self.path = Path(path) if path else default_detector()
         try:
-            self.session = Session(self.path.read_bytes())
+            self.session = Session(self.path.read_bytes(), CORES)
         except Exception as error:  # ONNX Runtime's errors share no base
             raise FileError(self.path, f"cannot be loaded as an ONNX detector ({error})") from error
         image, output = self.session.session.get_inputs()[0], self.session.session.get_outputs()[0]
@@ -113,17 +113,14 @@ class Detector:
             found.append(boxes[~cut] + [left, top, left, top, 0])
         return np.concatenate(found)
 
-    def infer(self, image: np.ndarray) -> list[np.ndarray]:
-        planes = image.transpose(2, 0, 1)[None].astype(self.input_type, order="C") / 255
+    def infer(self, image: np.ndarray, bgr: bool = False) -> list[np.ndarray]:
+        planes = np.array(cv2.split(image)[:: -1 if bgr else 1], self.input_type)[None] / 255
         return [output[0].astype(np.float32) for output in self.session({self.session.inputs[0]: planes}).values()]
-
-    def stretched(self, image: np.ndarray) -> np.ndarray:
-        return cv2.resize(image, self.size, interpolation=cv2.INTER_LINEAR)
 
     # Each of these returns boxes in shares of the image's size.
 
     def fastestdet(self, image: np.ndarray) -> np.ndarray:
-        grid = self.infer(self.stretched(image[..., ::-1]))[0]  # it was trained on BGR
+        grid = self.infer(cv2.resize(image, self.size), bgr=True)[0]
         rows, columns = np.nonzero(grid[0] > 0.1)
         cells = grid[:, rows, columns].T
         centres = (np.column_stack([columns, rows]) + np.tanh(cells[:, 1:3])) / grid.shape[:0:-1]

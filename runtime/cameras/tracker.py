@@ -14,7 +14,8 @@ CROP_SPACING = 1.0  # seconds
 LOST_AFTER = 2.0  # seconds unseen
 FARTHEST_STEP = 0.6  # body heights from where a person was expected
 MOST_COLOUR_CHANGE = 0.5  # Hellinger distance from one frame to the next
-MOTION_WIDTH, MOTION_LEVELS, MOTION_PIXELS = 160, 20, 4
+MOTION_WIDTH, MOTION_LEVELS, MOTION_PIXELS = 160, 16, 4
+SWAY = 0.04  # the share of their box that someone standing still may change
 
 
 def centre(box: np.ndarray) -> np.ndarray:
@@ -130,8 +131,13 @@ class Tracker:
         """Compares with the last frame that the detector saw, so that slow changes add up."""
         size = (MOTION_WIDTH, max(1, MOTION_WIDTH * frame.shape[0] // frame.shape[1]))
         small = cv2.resize(cv2.resize(frame, (2 * size[0], 2 * size[1])), size, interpolation=cv2.INTER_AREA)
-        same_size = small.shape == self.last_detected.shape
-        if same_size and np.count_nonzero(cv2.absdiff(small, self.last_detected) > MOTION_LEVELS) < 3 * MOTION_PIXELS:
-            return False
+        if small.shape == self.last_detected.shape:
+            changed = cv2.cvtColor(cv2.absdiff(small, self.last_detected), cv2.COLOR_RGB2GRAY) > MOTION_LEVELS
+            for track in self.in_view:
+                left, top, right, bottom = whole_pixels(track.box * MOTION_WIDTH / frame.shape[1])
+                if (own := changed[top : bottom + 1, left : right + 1]).sum() < SWAY * own.size:
+                    own[:] = False
+            if np.count_nonzero(changed) < MOTION_PIXELS:
+                return False
         self.last_detected = small
         return True
