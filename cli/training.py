@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from qareid.cli.options import add_command, positive
 from qareid.cli.tables import show_ablation
 from qareid.runtime.errors import QaReidError
-from qareid.runtime.support.command import Result
+from qareid.runtime.support.command import Result, is_first_process
 
 if TYPE_CHECKING:
     from qareid.train.data.masks import MaskFolder
@@ -32,7 +32,7 @@ def train(arguments: Namespace) -> Result:
     from qareid.runtime.evaluation.datasets import load_dataset
     from qareid.train import reid_task
     from qareid.train.config import PRESETS
-    from qareid.train.loop import best_device, is_first_process
+    from qareid.train.loop import best_device
     from qareid.train.model.network import QaReid
 
     samples, config = load_dataset(arguments.dataset).training, PRESETS[arguments.preset]

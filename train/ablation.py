@@ -7,10 +7,11 @@ from typing import Any
 
 from qareid.runtime.evaluation.datasets import Dataset
 from qareid.runtime.evaluation.scoring import evaluate
+from qareid.runtime.support.command import is_first_process
 from qareid.runtime.support.progress import log
 from qareid.train.config import Config
 from qareid.train.data.masks import MaskFolder
-from qareid.train.loop import best_device, is_first_process
+from qareid.train.loop import best_device
 from qareid.train.model.network import QaReid
 from qareid.train.reid_task import new_model, train
 

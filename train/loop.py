@@ -17,6 +17,7 @@ from qareid.runtime.support.progress import log
 from qareid.train.checkpoint import Checkpoint, load_strictly
 from qareid.train.config import Config
 from qareid.train.optimizers import learning_rate, make_optimizers
+from qareid.train.winograd import train_with_winograd
 
 STATE_FILE = "state.safetensors"
 REPORT_SECONDS = 30  # how often progress is logged and the state saved
@@ -51,10 +52,6 @@ def has_native_bfloat16(device: torch.device) -> bool:
     return torch.cpu._is_avx512_bf16_supported()
 
 
-def is_first_process() -> bool:
-    return os.environ.get("RANK", "0") == "0"
-
-
 def join_processes(device: torch.device) -> tuple[int, int]:
     """This process's rank, and how many there are. Under torchrun they join, once."""
     if "WORLD_SIZE" not in os.environ:
@@ -74,6 +71,8 @@ class Run:
     def __init__(self, task: Task, config: Config, out: Path, max_steps: int | None) -> None:
         self.device = best_device()
         self.task = task.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        if self.device.type == "cpu" and not has_native_bfloat16(self.device):
+            train_with_winograd(task)
         self.config, self.state_path, self.max_steps = config, out / STATE_FILE, max_steps
         self.optimizers = make_optimizers(task, config)
         self.rank, self.processes = join_processes(self.device)

@@ -31,14 +31,22 @@ class Muon(torch.optim.Optimizer):
 
 
 def orthogonalise(matrix: Tensor) -> Tensor:
-    """Newton-Schulz steps that bring every singular value near 1."""
+    """Newton-Schulz steps that bring every singular value near 1. They work on the Gram matrix, which is small."""
     if matrix.shape[0] > matrix.shape[1]:
         return orthogonalise(matrix.T).T
     matrix = matrix / (matrix.norm() + 1e-12)
-    for _ in range(5):
-        gram = matrix @ matrix.T
-        matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), matrix, beta=3.4445)
-    return matrix
+    gram = matrix @ matrix.T
+    steps = [newton_schulz_step(gram)]
+    for _ in range(4):
+        gram = steps[-1] @ gram @ steps[-1]
+        steps.append(newton_schulz_step(gram))
+    return torch.linalg.multi_dot([*reversed(steps), matrix])
+
+
+def newton_schulz_step(gram: Tensor) -> Tensor:
+    step = torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
+    step.diagonal().add_(3.4445)
+    return step
 
 
 def make_optimizers(model: nn.Module, config: Config) -> list[torch.optim.Optimizer]:

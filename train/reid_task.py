@@ -11,7 +11,7 @@ from torch.nn import functional
 from torch.utils.data import Dataset
 
 from qareid.runtime.errors import QaReidError
-from qareid.runtime.evaluation.datasets import Protocol, Sample
+from qareid.runtime.evaluation.datasets import Protocol, Sample, albums_of
 from qareid.runtime.evaluation.scoring import evaluate, with_swapped
 from qareid.runtime.images import read_image, resize
 from qareid.runtime.support.progress import progress
@@ -21,7 +21,7 @@ from qareid.train.data.batches import PersonBatches
 from qareid.train.data.masks import MaskFolder
 from qareid.train.loop import Run, Task
 from qareid.train.losses import IdentityLoss, matching_loss, ranking_loss, triplet_loss
-from qareid.train.model.matcher import Side, bidirectional_maxima
+from qareid.train.model.matcher import Side, maxima_within
 from qareid.train.model.network import QaReid
 from qareid.train.model.parser import PARSER_SIZE
 
@@ -32,9 +32,7 @@ VALIDATION_QUERIES = 400
 
 def split_people(samples: list[Sample], config: Config) -> tuple[list[list[Sample]], list[Sample]]:
     """Each training person's samples, and the samples of the people held out for validation."""
-    albums: dict[str, list[Sample]] = {}
-    for sample in samples:
-        albums.setdefault(sample.person, []).append(sample)
+    albums = albums_of(samples)
     count = max(2, round(config.validation_share * len(albums))) if config.validation_share else 0
     if len(albums) - count < 2:
         raise QaReidError(f"training needs {count + 2} people or more, and the data set has {len(albums)}")
@@ -87,7 +85,7 @@ class ReidTask(Task):
             if self.config.matching == "vector":
                 return losses
             side = Side(encoding.cells, torch.ones(len(images), device=images.device), encoding.centre, encoding.vector)
-            logits = self.model.matcher.cell_logits(bidirectional_maxima(side.cells, side.cells), side, side)
+            logits = self.model.matcher.cell_logits(maxima_within(side.cells), side, side)
             losses["match"] = matching_loss(logits, same)
             if self.config.ranking_weight:
                 weights = torch.where(same_outfit, 1.0, self.config.changed_weight)

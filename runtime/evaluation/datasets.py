@@ -124,3 +124,11 @@ def load_dataset(folder: str | Path) -> Dataset:
                 return read(root)
     samples = person_samples(folder)
     return Dataset("a folder per person", samples, {"general": Protocol(samples, samples)})
+
+
+def albums_of(samples: list[Sample]) -> dict[str, list[Sample]]:
+    """Each person's samples."""
+    albums: dict[str, list[Sample]] = {}
+    for sample in samples:
+        albums.setdefault(sample.person, []).append(sample)
+    return albums

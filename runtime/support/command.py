@@ -35,6 +35,11 @@ def show_plainly(result: Result, indent: str = "") -> None:
             print(f"{indent}{key}: {text}")
 
 
+def is_first_process() -> bool:
+    """Under torchrun, one process speaks for all."""
+    return os.environ.get("RANK", "0") == "0"
+
+
 def execute(
     action: Callable[[Namespace], Result], arguments: Namespace, show: Callable[[Result], None] = show_plainly
 ) -> int:
@@ -56,7 +61,7 @@ def execute(
     except (QaReidError, OSError, sqlite3.Error) as error:
         print("error:", " ".join(str(error).splitlines()), file=sys.stderr)
         return 1
-    if os.environ.get("RANK", "0") == "0":  # under torchrun, one process speaks for all
+    if is_first_process():
         with suppress(BrokenPipeError):  # as in `qareid people | head`
             print(json.dumps(result)) if arguments.json else show(result)
     return 0

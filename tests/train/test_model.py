@@ -1,3 +1,4 @@
+from copy import deepcopy
 from dataclasses import replace
 
 import pytest
@@ -9,9 +10,10 @@ from qareid.train.ablation import ROWS
 from qareid.train.config import EDGE, PAPER
 from qareid.train.losses import matching_loss, triplet_loss
 from qareid.train.model.encoder import AttentionFusion, matching_cells, quality_weights
-from qareid.train.model.matcher import Matcher, Side, bidirectional_maxima
+from qareid.train.model.matcher import Matcher, Side, bidirectional_maxima, maxima_within
 from qareid.train.model.network import QaReid
-from qareid.train.optimizers import learning_rate, make_optimizers
+from qareid.train.optimizers import learning_rate, make_optimizers, orthogonalise
+from qareid.train.winograd import train_with_winograd
 
 from helpers import TINY
 
@@ -76,6 +78,35 @@ def test_triplet_loss_takes_the_hardest_pairs():
     vectors, people = torch.tensor([[1.0, 0], [0, 1], [-1, 0]]), torch.tensor([0, 0, 1])
     same = people[:, None] == people
     assert triplet_loss(vectors, same, same).item() == pytest.approx(0.3 / 3)
+
+
+def test_a_batch_matches_itself_as_it_would_another():
+    cells = torch.randn(5, 7, 8)
+    torch.testing.assert_close(maxima_within(cells), bidirectional_maxima(cells, cells))
+
+
+@pytest.mark.parametrize("shape", [(32, 288), (96, 48)])
+def test_muon_keeps_directions_and_evens_out_their_lengths(shape):
+    torch.manual_seed(0)
+    left, _, right = torch.linalg.svd(torch.randn(shape), full_matrices=False)
+    lengths = left.T @ orthogonalise(left * torch.logspace(0, -2, min(shape)) @ right) @ right.T
+    assert lengths.diagonal().min() > 0.6 and lengths.diagonal().max() < 1.25
+    assert (lengths - lengths.diagonal().diag()).abs().max() < 0.01
+
+
+@pytest.mark.parametrize("size", [(10, 5), (24, 12), (1, 3)])
+def test_winograd_gives_a_convolutions_outputs_and_gradients(size):
+    plain = torch.nn.Sequential(
+        *(torch.nn.Conv2d(*shape, padding=1, bias=False) for shape in ((64, 72, 3), (72, 64, 3, 2)))
+    )
+    train_with_winograd(quick := deepcopy(plain))
+    maps = torch.randn(3, 64, *size, requires_grad=True)
+    results = [
+        (output := model(maps), *torch.autograd.grad(output.square().sum(), [maps, *model.parameters()]))
+        for model in (plain, quick)
+    ]
+    assert all(0 < (ours - exact).norm() < 1e-4 * exact.norm() for exact, ours in zip(*results, strict=True))
+    assert torch.equal(quick.eval()(maps), plain(maps))
 
 
 def test_the_paper_preset_is_section_3_1():

@@ -24,11 +24,15 @@ Product = Callable[[Tensor, Tensor], Tensor]
 def bidirectional_maxima(queries: Tensor, gallery: Tensor, multiply: Product = torch.mm) -> Tensor:
     """Q x G x 2 x N: each query cell's best product with a gallery cell, and each gallery cell's with a query cell."""
     products = multiply(gallery.flatten(0, 1), queries.flatten(0, 1).T).view(*gallery.shape[:2], *queries.shape[:2])
-    # `max` remembers where its maxima were, which makes its gradient far cheaper.
-    of_queries, of_gallery = (
-        products.max(dim).values if products.requires_grad else products.amax(dim) for dim in (1, 3)
-    )
-    return torch.stack([of_queries.permute(1, 0, 2), of_gallery.permute(2, 0, 1)], 2).float()
+    return torch.stack([products.amax(1).permute(1, 0, 2), products.amax(3).permute(2, 0, 1)], 2).float()
+
+
+def maxima_within(batch: Tensor) -> Tensor:
+    """`bidirectional_maxima` of a batch with itself, where one direction holds the other."""
+    # `max` remembers where its maxima were, which makes its gradient far cheaper. One image's products stay in cache.
+    cells = batch.flatten(0, 1)
+    maxima = torch.stack([(cells @ image.T).max(1).values for image in batch]).view(len(batch), *batch.shape[:2])
+    return torch.stack([maxima.transpose(0, 1), maxima], 2)
 
 
 class Matcher(nn.Module):
