@@ -14,7 +14,7 @@ from qareid.train.data.augment import augment
 from qareid.train.data.outfits import Outfit, Parsed
 from qareid.train.data.sites import Site
 
-SECOND_OUTFIT_RATE = 0.2
+SECOND_OUTFIT_RATE = 0.4
 
 
 @dataclass

@@ -60,23 +60,29 @@ class Outfit:
 
     cloth: np.ndarray
     dye: np.ndarray | None  # a colour transform of the old clothes, used in place of the cloth
-    changed_rows: np.ndarray
+    changed: np.ndarray  # 1 where the clothes are new
     covers_legs: bool
 
     @classmethod
     def random(cls, rng: Generator, donors: list[Parsed]) -> "Outfit":
         waist = rng.uniform(0.42, 0.62) * CLOTH_SIZE[0]
         above = (ROWS + rng.uniform(-0.15, 0.15) * (COLUMNS - 32) < waist).astype(np.float32)
-        top, bottom = (random_cloth(rng, donors[index]) for index in rng.integers(len(donors), size=2))
-        if rng.random() < 0.25:
+        if rng.random() < 0.55:  # someone's whole outfit: the most lifelike change, and the most misleading
             top = bottom = resize(cloth_of(*donors[rng.integers(len(donors))]), *CLOTH_SIZE).astype(np.float32)
+        else:
+            top, bottom = (random_cloth(rng, donors[index]) for index in rng.integers(len(donors), size=2))
+        changed = [np.ones_like(above), above, 1 - above][rng.choice(3, p=[0.86, 0.1, 0.04])]
+        if rng.random() < 0.2:  # the shoes stay
+            changed = changed * (rng.uniform(0.8, 0.9) * CLOTH_SIZE[0] > ROWS)
+        if rng.random() < 0.1:  # and so does a bag
+            changed = changed * (noise(rng, *CLOTH_SIZE, 0.3) < 0.7)
         mix = np.eye(3)[rng.permutation(3)] * rng.uniform(0.4, 1.2) * rng.choice([-1, 1])
         dye = np.column_stack([mix, random_colour(rng) - mix.sum(1) * 110])
         return cls(
             cloth=bottom + above[..., None] * (top - bottom),
-            dye=dye if rng.random() < 0.15 else None,
-            changed_rows=[np.ones_like(above), above, 1 - above][rng.choice(3, p=[0.8, 0.15, 0.05])],
-            covers_legs=rng.random() < 0.1,
+            dye=dye if rng.random() < 0.1 else None,
+            changed=changed,
+            covers_legs=rng.random() < 0.07,
         )
 
     def put_on(self, rng: Generator, image: np.ndarray, parts: np.ndarray) -> Parsed:
@@ -86,10 +92,10 @@ class Outfit:
             legs = parts[height * 5 // 8 :]
             legs[legs == Part.SKIN] = Part.CLOTHES
         cover = clothes_mask(image, parts)
-        if rng.random() < 0.6:  # a ragged, tighter or looser edge
+        if rng.random() < 0.4:  # a ragged, tighter or looser edge
             edge = blur(cover, width / 40) + 0.12 * noise(rng, height, width, 0.1) * cover.max()
             cover = ((edge > rng.uniform(0.3, 0.6)) & (parts < Part.HAIR)).astype(np.float32)
-        cover *= resize(self.changed_rows, height, width)
+        cover *= resize(self.changed, height, width)
         if self.dye is not None:
             return dress(image, cover, cv2.transform(image, self.dye)), parts
         light = blur(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY).astype(np.float32) + 30, width / 90)
