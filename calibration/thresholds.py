@@ -1,5 +1,6 @@
 """Fits the thresholds for "same person" on labelled people whom the model was not trained on."""
 
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from qareid.runtime.engine import Engine
 from qareid.runtime.errors import QaReidError
-from qareid.runtime.evaluation.datasets import Sample
+from qareid.runtime.evaluation.datasets import Sample, albums_of
 from qareid.runtime.evaluation.metrics import pairwise_figures
 from qareid.runtime.evaluation.scoring import encode_samples
 from qareid.runtime.gallery.linkage import Group, agglomerate
@@ -80,7 +81,7 @@ def calibrate(engine: Engine, samples: list[Sample], false_match_rate: float = F
     elsewhere = same & (cameras[:, None] != cameras)
     own_scores = np.where(elsewhere, scores, -np.inf).max(1)
     own_scores = np.where(own_scores > stranger_scores, own_scores, -np.inf)[elsewhere.any(1)]
-    low, high = (float(bar - growth * np.log(len(counts))) for bar in (np.median(scores[~same]), stranger_scores.max()))
+    low, high = (float(bar - growth * np.log(size)) for bar in (np.median(scores[~same]), stranger_scores.max()))
     thresholds, groups = fit_grouping(engine, signatures, people, thresholds, low, high)
     return Calibration(thresholds, len(counts), stranger_scores, own_scores, groups, naming)
 
@@ -88,22 +89,19 @@ def calibrate(engine: Engine, samples: list[Sample], false_match_rate: float = F
 def add_thresholds(notes: dict[str, Any], engine: Engine, validation: list[Sample]) -> dict[str, Any]:
     """Puts thresholds into a checkpoint's notes, for its bundles to inherit, if there are people enough to fit them."""
     try:
-        summary = calibrate(engine, validation).summary()
+        calibration = calibrate(engine, validation)
     except TooFewPeopleError as error:
         log(f"The checkpoint gets no thresholds ({error}). Fit them on its bundle with qareid calibrate")
         return {}
-    summary["thresholds"]["fewest_people"] = UNKNOWN_SITE_PEOPLE
-    notes["thresholds"] = summary["thresholds"]
-    return summary
+    thresholds = replace(calibration.thresholds, fewest_people=UNKNOWN_SITE_PEOPLE)
+    notes["thresholds"] = asdict(thresholds)
+    return replace(calibration, thresholds=thresholds).summary()
 
 
 def whole_people(samples: list[Sample]) -> list[Sample]:
     """At most MOST_CROPS, spread over each person's pictures."""
-    albums: dict[str, list[Sample]] = {}
-    for sample in samples:
-        albums.setdefault(sample.person, []).append(sample)
     most = 2 * SIGHTINGS_PER_PERSON
-    return [sample for album in albums.values() for sample in album[:: -(-len(album) // most)]][:MOST_CROPS]
+    return [sample for album in albums_of(samples).values() for sample in album[:: -(-len(album) // most)]][:MOST_CROPS]
 
 
 def growth_with_size(best_by_person: np.ndarray, rate: float) -> float:
@@ -124,15 +122,16 @@ def fit_grouping(
 ) -> tuple[Thresholds, dict[str, float]]:
     """The lowest bar, by bisection, at which grouping these crops keeps GROUPING_PRECISION."""
 
+    def read(keys: Iterable[int]) -> Signatures:
+        return signatures[list(keys)]
+
     def trial(bar: float) -> dict[str, float]:
         groups = [
             Group([index], signatures.vectors[index], [index])
             for index in np.random.default_rng(0).permutation(len(people))
         ]
-        found = np.empty(len(people), int)
-        for number, group in enumerate(
-            agglomerate(engine, lambda keys: signatures[list(keys)], groups, replace(thresholds, grouping=bar))
-        ):
+        found, tried = np.empty(len(people), int), replace(thresholds, grouping=bar)
+        for number, group in enumerate(agglomerate(engine, read, groups, tried, len(people))):
             found[group.visits] = number
         return pairwise_figures(found, people)
 

@@ -19,7 +19,7 @@ from qareid.runtime.gallery.search import Searcher
 from qareid.runtime.gallery.storage.signatures import adopt_model
 from qareid.runtime.gallery.storage.store import Store, describe_sighting
 from qareid.runtime.report.explanation import write_explanation
-from qareid.runtime.report.summary import write_reports
+from qareid.runtime.report.summary import outdate_reports, update_reports
 
 
 class Gallery:
@@ -46,8 +46,9 @@ class Gallery:
     def writing(self) -> Iterator[Store]:
         with self.store.writing():
             erasure.scrub(self.store)
+            outdate_reports(self.store)
             yield self.store
-            write_reports(self.store)
+            update_reports(self.store)
 
     def run(
         self,
@@ -142,9 +143,8 @@ class Gallery:
     def split(self, person: str, sightings: Sequence[int | str | Path]) -> dict[str, Any]:
         """Moves sightings, given by number or source file, to a new person, who is returned."""
         with self.writing() as store, store.transaction():
-            return people.list_people(store, people.split_person(store, people.find_person(store, person), sightings))[
-                0
-            ]
+            other = people.split_person(store, people.find_person(store, person), sightings)
+            return people.list_people(store, other)[0]
 
     def forget(self, person: str | None = None, older_than_days: float | None = None) -> dict[str, int]:
         """Erases one person, or everything seen more than some days ago."""

@@ -7,7 +7,7 @@ import numpy as np
 from qareid.runtime.engine import Engine
 from qareid.runtime.gallery.linkage import Group, agglomerate
 from qareid.runtime.gallery.people import exemplars_in, refresh_people
-from qareid.runtime.gallery.site import measure_site, site_thresholds
+from qareid.runtime.gallery.site import measure_site, site_has_changed, site_thresholds
 from qareid.runtime.gallery.storage.signatures import signature_reader
 from qareid.runtime.gallery.storage.store import IN_LIST, Store, listed
 from qareid.runtime.gallery.storage.vectors import from_bytes, mean_direction
@@ -24,8 +24,11 @@ WHERE new.id {IN_LIST} AND new.start >= 0 AND other.id != new.id AND other.start
 def group_new_visits(store: Store, engine: Engine, latency: Latency) -> None:
     while visits := store.column("SELECT id FROM visits WHERE person IS NULL ORDER BY id LIMIT ?", VISITS_AT_ONCE):
         with latency.measure("group", len(visits)), store.transaction():
-            measure_site(store, engine, read := signature_reader(store, engine))
-            groups = agglomerate(engine, read, starting_groups(store, visits), site_thresholds(store, engine))
+            read, sightings = signature_reader(store, engine), store.value("SELECT count(*) FROM sightings")
+            if site_has_changed(store, sightings):
+                measure_site(store, engine, read)
+            thresholds = site_thresholds(store, engine)
+            groups = agglomerate(engine, read, starting_groups(store, visits), thresholds, sightings)
             touched = []
             for group in sorted((group for group in groups if group.visits), key=lambda group: min(group.visits)):
                 touched.append(group.person or store.insert("people", name=None))

@@ -8,11 +8,11 @@ import numpy as np
 from qareid.runtime.engine import Engine, top_indices
 from qareid.runtime.gallery.people import EXEMPLARS, choose_exemplars
 from qareid.runtime.signatures import SignatureReader
-from qareid.runtime.thresholds import Thresholds
+from qareid.runtime.thresholds import Thresholds, effective_people
 
 NEIGHBOURS = 8  # the groups, nearest by global vector, that the matcher looks at
 BEST_EXEMPLARS = 4  # of the larger group: those in other clothes should not drag the mean down
-SIMILARITIES = 2**22  # in memory at a time
+SIMILARITIES = 2**18  # in memory at a time
 
 
 @dataclass(eq=False)
@@ -44,12 +44,14 @@ def linkage(scores: np.ndarray) -> float:
     return float(best.sum()) / best.size
 
 
-def agglomerate(engine: Engine, read: SignatureReader, groups: list[Group], thresholds: Thresholds) -> list[Group]:
-    """Merges in rounds, surest links first. The bar is high while groups are many, and falls as they merge."""
+def agglomerate(
+    engine: Engine, read: SignatureReader, groups: list[Group], thresholds: Thresholds, sightings: int
+) -> list[Group]:
+    """Merges in rounds, surest links first. `sightings` counts the whole gallery's."""
     changed = [group for group in groups if group.visits]
     while changed:
         score_links(engine, read, changed, groups)
-        changed, absorbed = merge_round(groups, thresholds)
+        changed, absorbed = merge_round(groups, thresholds, effective_people(len(groups), sightings))
         groups = [group for group in groups if group not in absorbed]
     return groups
 
@@ -74,10 +76,10 @@ def score_links(engine: Engine, read: SignatureReader, changed: list[Group], gro
                 group.links[other] = other.links[group] = linkage(scores[:, end - len(other.exemplars) : end])
 
 
-def merge_round(groups: list[Group], thresholds: Thresholds) -> tuple[list[Group], set[Group]]:
+def merge_round(groups: list[Group], thresholds: Thresholds, people: float) -> tuple[list[Group], set[Group]]:
     """Joins groups to their best links. Returns those that grew, and those that they absorbed."""
-    bar = thresholds.to_group(len(groups))
-    naming_bar = max(bar, thresholds.to_name(len(groups)))
+    bar = thresholds.to_group(people)
+    naming_bar = max(bar, thresholds.to_name(people))
     offers = []
     for group in groups:
         passing = [

@@ -15,7 +15,7 @@ from qareid.runtime.gallery.grouping import group_new_visits
 from qareid.runtime.gallery.intake import Intake, known_problems, unread
 from qareid.runtime.gallery.storage.signatures import adopt_model
 from qareid.runtime.gallery.storage.store import Store
-from qareid.runtime.report.summary import REPORT_FILES, write_reports
+from qareid.runtime.report.summary import REPORT_FILES, outdate_reports, update_reports
 
 WATCH_BATCH = 2000  # files between two chances for other writers
 REPORT_SHARE = 0.1  # of a watcher's time that may go to rewriting the reports
@@ -37,12 +37,12 @@ class Run:
         with self.store.writing():
             self.expire()
             result = self.read(unread(self.store, self.stamps))
-            write_reports(self.store)
+            update_reports(self.store)
         return result
 
     def watch(self, interval: float) -> Iterator[dict[str, Any]]:
         handled: dict[Path, Stamp] = {}
-        next_expiry, next_report, report_due = 0.0, 0.0, True
+        next_expiry = next_report = 0.0
         while True:
             time.sleep(interval)
             before, (self.stamps, self.problems) = self.stamps, list_folder(self.root)
@@ -52,25 +52,27 @@ class Run:
             handled = {path: now for path, now in self.stamps.items() if path in batch or path not in waiting}
             with self.store.writing():
                 if time.monotonic() >= next_expiry:
-                    report_due |= bool(self.expire())
+                    self.expire()
                     next_expiry = time.monotonic() + EXPIRY_INTERVAL
                 result = self.read(batch)
-                report_due |= bool(batch)
-                if report_due and (started := time.monotonic()) >= next_report:
-                    write_reports(self.store)
-                    next_report, report_due = started + (time.monotonic() - started) / REPORT_SHARE, False
+                if (started := time.monotonic()) >= next_report:
+                    update_reports(self.store)
+                    next_report = started + (time.monotonic() - started) / REPORT_SHARE
             yield result | {"backlog": len(waiting) - len(batch)}
 
     def oldest_kept(self) -> float:
         days = self.store.setting("retain_days")
         return erasure.cutoff(days) if days else float("-inf")
 
-    def expire(self) -> int:
+    def expire(self) -> None:
         erasure.scrub(self.store)
-        return erasure.erase_visits(self.store, erasure.visits_before(self.store, self.oldest_kept()))
+        if self.store.setting("retain_days"):
+            erasure.erase_visits(self.store, erasure.visits_before(self.store, self.oldest_kept()))
 
     def read(self, files: dict[Path, Stamp]) -> dict[str, Any]:
         adopt_model(self.store, self.engine)
+        if files:
+            outdate_reports(self.store)
         intake = Intake(self.store, self.engine, self.reader, self.oldest_kept())
         intake.take(self.root, files)
         group_new_visits(self.store, self.engine, self.reader.latency)
@@ -93,5 +95,6 @@ class Run:
         }
         last = self.store.setting("last_run", {})
         if (latest := run | {"latency_ms": run["latency_ms"] or last.get("latency_ms", {})}) != last:
+            outdate_reports(self.store)
             self.store.set(last_run=latest)
         return run

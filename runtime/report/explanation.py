@@ -1,7 +1,8 @@
 """A page on why a query matched: body masks, the heat map of the paper's Fig. 3, and mutual correspondences."""
 
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -17,6 +18,15 @@ CORRESPONDENCES = 6
 MOST_MATCHES = 10  # per query
 
 
+class View(NamedTuple):
+    """A crop as the encoder saw it."""
+
+    crop: np.ndarray
+    parts: np.ndarray
+    cells: np.ndarray
+    on_person: np.ndarray  # rows x columns of cells
+
+
 def write_explanation(
     store: Store, engine: Engine, queries: list[np.ndarray], results: list[dict[str, Any]], path: Path
 ) -> None:
@@ -26,31 +36,38 @@ def write_explanation(
         explained = []
         for query, result in zip(queries, results, strict=True):
             crops = [(match, store.crop(match["sighting"])) for match in result["matches"][:MOST_MATCHES]]
-            matches = [match | explain(engine, query, decode_image(crop, store.path)) for match, crop in crops if crop]
+            kept = [(match, decode_image(crop, store.path)) for match, crop in crops if crop]
+            asked, *found = look_at(engine, [query, *(crop for _, crop in kept)])
+            matches = [match | explain(asked, each) for (match, _), each in zip(kept, found, strict=True)]
             explained.append(result | {"matches": matches})
         store.set(search_reports=sorted({*store.setting("search_reports", []), str(path.resolve())}))
         write_page(path, "Search results", "explanation.js", {"results": explained})
 
 
-def explain(engine: Engine, *pair: np.ndarray) -> dict[str, Any]:
+def look_at(engine: Engine, crops: list[np.ndarray]) -> Iterator[View]:
+    rows = round((engine.shapes.cells * engine.shapes.height / engine.shapes.width) ** 0.5)
+    for block, outputs in engine.run_encoder(crops):
+        for crop, parts, cells in zip(crops[block], outputs["parts"].astype(np.uint8), outputs["cells"], strict=True):
+            on_person = resize((parts != Part.BACKGROUND) * 1.0, rows, len(cells) // rows) > 0.5
+            parts = resize_labels(parts, HEIGHT, WIDTH)
+            yield View(resize(crop, HEIGHT, WIDTH), parts, cells.astype(np.float32), on_person)
+
+
+def explain(first: View, second: View) -> dict[str, Any]:
     """Shows the cells on the people. Background cells resemble each other in any two crops."""
-    first, second = engine.encode(pair).records["cells"].astype(np.float32)
-    products, parts = first @ second.T, engine.parse(pair)
-    rows = round((len(first) * engine.shapes.height / engine.shapes.width) ** 0.5)
-    columns, partners = len(first) // rows, products.argmax(1)
-    ours, theirs = (resize((each != Part.BACKGROUND) * 1.0, rows, columns).ravel() > 0.5 for each in parts)
-    mutual = (products.argmax(0)[partners] == np.arange(len(first))) & ours & theirs[partners]
-    strongest = [cell for cell in np.argsort(-products.max(1)) if mutual[cell]][:CORRESPONDENCES]
+    products, (rows, columns) = first.cells @ second.cells.T, first.on_person.shape
+    partners = products.argmax(1)
+    mutual = products.argmax(0)[partners] == np.arange(len(partners))
+    shown = mutual & first.on_person.ravel() & second.on_person.ravel()[partners]
+    strongest = [cell for cell in np.argsort(-products.max(1)) if shown[cell]][:CORRESPONDENCES]
 
     def place(cell: int) -> list[float]:
         return [(int(cell) % columns + 0.5) / columns, (int(cell) // columns + 0.5) / rows]
 
-    crops = [resize(crop, HEIGHT, WIDTH) for crop in pair]
-    parts = [resize_labels(each, HEIGHT, WIDTH) for each in parts]
     views = {
-        "crops": crops,
-        "masks": [dimmed_outside(crop, each >= Part.HAIR) for crop, each in zip(crops, parts, strict=True)],
-        "heat": map(heat_map, crops, parts, (products.max(axis).reshape(rows, columns) for axis in (1, 0))),
+        "crops": [first.crop, second.crop],
+        "masks": [dimmed_outside(each.crop, each.parts >= Part.HAIR) for each in (first, second)],
+        "heat": [heat_map(first, products.max(1)), heat_map(second, products.max(0))],
     }
     pictures = {name: [picture(image, HEIGHT, 88) for image in images] for name, images in views.items()}
     return pictures | {"links": [place(cell) + place(partners[cell]) for cell in strongest]}
@@ -60,8 +77,9 @@ def dimmed_outside(image: np.ndarray, mask: np.ndarray) -> np.ndarray:
     return np.where(mask[..., None], image, image // 6 + 45)
 
 
-def heat_map(crop: np.ndarray, parts: np.ndarray, best: np.ndarray) -> np.ndarray:
+def heat_map(view: View, best: np.ndarray) -> np.ndarray:
     """How well each cell found a partner in the other crop."""
-    levels = np.interp(resize(best, HEIGHT, WIDTH), (best.min(), best.max() + 1e-9), (0, 255)).astype(np.uint8)
+    smooth = resize(best.reshape(view.on_person.shape), HEIGHT, WIDTH)
+    levels = np.interp(smooth, (best.min(), best.max() + 1e-9), (0, 255)).astype(np.uint8)
     colours = cv2.cvtColor(cv2.applyColorMap(levels, cv2.COLORMAP_TURBO), cv2.COLOR_BGR2RGB)
-    return dimmed_outside(cv2.addWeighted(crop, 0.45, colours, 0.55, 0), parts != Part.BACKGROUND)
+    return dimmed_outside(cv2.addWeighted(view.crop, 0.45, colours, 0.55, 0), view.parts != Part.BACKGROUND)

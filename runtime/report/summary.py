@@ -30,11 +30,18 @@ MOST_PICTURES = 4000  # about 12 MB
 MOST_SKIPPED = 500
 
 
-def write_reports(store: Store) -> None:
+def outdate_reports(store: Store) -> None:
+    """Call it before a change, so that the next writer makes the reports if this one is killed."""
+    store.set(reports_current=False)
+
+
+def update_reports(store: Store) -> None:
     page, table = (store.folder / name for name in REPORT_FILES)
-    with store.transaction():
-        write_table(store, table)
-        write_page(page, "People seen", "summary.js", summary(store))
+    if not (store.setting("reports_current") and page.exists() and table.exists()):
+        with store.transaction():
+            write_table(store, table)
+            write_page(page, "People seen", "summary.js", summary(store))
+            store.set(reports_current=True)
 
 
 def as_text(value: Any) -> Any:

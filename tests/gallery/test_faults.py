@@ -89,6 +89,13 @@ def test_a_killed_forget_is_undone_or_finished(run, moment, erased):
     assert erased != any(b"Rumpelstiltskin" in path.read_bytes() for path in run[-1].iterdir())
 
 
+def test_the_next_run_reports_a_name_given_just_before_a_kill(run):
+    qareid(*run)
+    interrupt(("SELECT * FROM seen ORDER", 1), signal.SIGKILL, "people", "name", "P1", "Ada", *run[2:])
+    assert_whole(run)
+    assert ",Ada," in (run[-1] / "sightings.csv").read_text()
+
+
 def test_a_full_disk_is_named_and_costs_nothing(run):
     def limit_files():
         resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, 300_000))

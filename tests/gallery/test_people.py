@@ -16,10 +16,11 @@ from qareid.runtime.thresholds import Thresholds
 from helpers import crop, frame, qareid, refusal, save
 
 
-def grouped(scores, groups=None):
+def grouped(scores, groups=None, growth=0, sightings=12):
     engine = SimpleNamespace(match=lambda queries, gallery: scores[np.ix_(queries, gallery)])
     groups = groups or [Group([index], row - row.mean(), [index]) for index, row in enumerate(scores)]
-    return sorted(sorted(group.visits) for group in agglomerate(engine, list, groups, Thresholds(0.01, 3, 0, 0)))
+    groups = agglomerate(engine, list, groups, Thresholds(0.01, 3, 0, growth), sightings)
+    return sorted(sorted(group.visits) for group in groups)
 
 
 def two_people():
@@ -33,6 +34,11 @@ def test_one_wrong_edge_does_not_chain_strangers():
     assert grouped(scores) == [list(range(6)), list(range(6, 12))]
     scores[0, 11] = scores[11, 0] = 9
     assert max(map(len, grouped(scores))) <= 7
+
+
+def test_the_bar_rises_with_the_gallery_and_not_with_its_loose_crops():
+    assert len(grouped(two_people(), growth=3, sightings=12)) == 2
+    assert len(grouped(two_people(), growth=3, sightings=1200)) == 12
 
 
 def test_known_people_never_merge_and_a_name_takes_a_surer_score():

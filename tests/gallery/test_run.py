@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from qareid.runtime import Engine, FileError, Gallery, QaReidError
-from qareid.runtime.gallery.storage import signatures
+from qareid.runtime.gallery.storage import signatures, vectors
 from qareid.runtime.synthetic import render_camera_folder
 
 from helpers import call, crop, frame, pause, qareid, refusal, save, save_clip, walk
@@ -47,6 +47,20 @@ def test_a_second_run_reads_only_what_changed_and_keeps_identifiers(gallery, cam
     assert (result["read"], result["sightings"]) == (3, 37)
     assert after.pop("new.jpg") == before["20250602_080000.jpg"] != after.pop(replaced.name)
     assert after.items() <= before.items()
+
+
+def test_reports_are_rewritten_only_when_they_are_out_of_date(gallery, cameras):
+    def rewritten():
+        before = table.stat().st_mtime_ns
+        gallery.run(cameras)
+        return table.stat().st_mtime_ns != before
+
+    table = Path(gallery.run(cameras)["report"]).with_name("sightings.csv")
+    assert not rewritten()
+    table.with_name("report.html").unlink()
+    assert rewritten()
+    (cameras / "gone.jpg").symlink_to("nowhere")
+    assert rewritten() and not rewritten()
 
 
 def test_a_moved_or_copied_folder_is_not_doubled(gallery, cameras, tmp_path):
@@ -181,6 +195,16 @@ def test_search_ranks_filters_and_knows_a_stranger(gallery, cameras, tmp_path):
     assert "the gallery has car-park, entrance, lobby" in refusal(*search, "--camera", "roof")
     assert "no gallery here" in refusal("search", known, "--gallery", tmp_path / "typo")
     assert "gone.jpg: no such file" in refusal("search", tmp_path / "gone.jpg", *search[-2:])
+
+
+def test_the_shortlist_holds_the_nearest_vectors_of_every_block(gallery, cameras, engine, monkeypatch):
+    monkeypatch.setattr(vectors, "BLOCK", 7)
+    gallery.run(cameras), gallery.searcher.index.catch_up()
+    query = engine.encode([crop(1, shot=40)]).vectors[0]
+    rows = gallery.store.execute("SELECT id, camera, vector FROM sightings").fetchall()
+    rows.sort(key=lambda row: -vectors.from_bytes([row["vector"]])[0].astype(float) @ query)
+    assert gallery.searcher.index.nearest(query, 5) == [row["id"] for row in rows[:5]]
+    assert gallery.searcher.index.nearest(query, 99, ["lobby"]) == [row[0] for row in rows if row[1] == "lobby"]
 
 
 def test_another_model_encodes_the_crops_again_and_resumes(gallery, cameras, tiny_bundle, monkeypatch):

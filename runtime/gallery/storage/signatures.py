@@ -17,7 +17,7 @@ from qareid.runtime.images import decode_image
 from qareid.runtime.signatures import SignatureReader, Signatures
 from qareid.runtime.support.progress import log, progress
 
-CACHE_BYTES = 2**27
+CACHE_BYTES = 2**24
 BLOCK = 256
 
 

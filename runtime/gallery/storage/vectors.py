@@ -3,9 +3,10 @@
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 
-import cv2
 import numpy as np
 
+from qareid.runtime.backends.cpu import CORES
+from qareid.runtime.engine import top_indices
 from qareid.runtime.gallery.storage.store import Store
 
 LEVELS_PER_DEVIATION = 28  # a unit vector's values have a deviation of 1 / √D, and a byte spans ±4.5 of them
@@ -32,7 +33,7 @@ class VectorIndex:
         self.store, self.revision = store, None
         self.blocks: list[tuple[np.ndarray, np.ndarray]] = []  # labels and vectors
         self.cameras: dict[str, int] = {}
-        self.pool = ThreadPoolExecutor(cv2.getNumberOfCPUs())
+        self.pool = ThreadPoolExecutor(CORES)
 
     def __len__(self) -> int:
         return sum(len(labels) for labels, _ in self.blocks)
@@ -60,19 +61,17 @@ class VectorIndex:
         until: float = np.inf,
     ) -> list[int]:
         """The `count` sightings whose vectors are closest, among those that pass the filters."""
-        query, codes = to_bytes(vector)[None], [self.cameras.get(camera, -1) for camera in cameras]
+        codes = [self.cameras.get(camera, -1) for camera in cameras]
 
         def search(block: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
             labels, vectors = block
             allowed = (labels["time"] >= since) & (labels["time"] <= until)
             if codes:
                 allowed &= np.isin(labels["camera"], codes)
-            mask = allowed[None].view(np.uint8)
-            distances, places = cv2.batchDistance(
-                query, vectors, cv2.CV_32F, normType=cv2.NORM_L2SQR, K=count, mask=mask
-            )
-            found = (places[0] >= 0) & allowed[places[0]]
-            return np.column_stack([distances[0, found], labels["id"][places[0, found]]])
+            likeness = np.einsum("nd,d->n", vectors, vector)  # unlike `@`, it makes no float copy of the bytes
+            best = top_indices(np.where(allowed, likeness, -np.inf), count)
+            best = np.sort(best[allowed[best]])
+            return np.column_stack([-likeness[best], labels["id"][best]])
 
         candidates = np.concatenate([np.empty((0, 2)), *self.pool.map(search, self.blocks)])
         return candidates[candidates[:, 0].argsort(kind="stable")[:count], 1].astype(int).tolist()
