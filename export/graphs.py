@@ -106,11 +106,12 @@ def export_head(model: QaReid) -> onnx.ModelProto:
 
 
 def integer_maxima(queries: Tensor, gallery: Tensor) -> Tensor:
-    """INT8 cells in the operator that ONNX Runtime multiplies as integers."""
+    """INT8 cells in the operator that ONNX Runtime multiplies as integers. It is quick only if the left is uint8."""
 
     def multiply(left: Tensor, right: Tensor) -> Tensor:
-        shape = (left.shape[0], right.shape[1])
-        return torch.onnx.ops.symbolic("MatMulInteger", (left, right), dtype=torch.int32, shape=shape, version=OPSET)
+        plus_128 = torch.tensor(128, dtype=torch.uint8)
+        inputs, shape = (left.to(torch.uint8) ^ plus_128, right, plus_128), (left.shape[0], right.shape[1])
+        return torch.onnx.ops.symbolic("MatMulInteger", inputs, dtype=torch.int32, shape=shape, version=OPSET)
 
     return bidirectional_maxima(queries, gallery, multiply)
 

@@ -40,6 +40,7 @@ def bench(engine: Engine, seconds: float = 1.0) -> dict[str, Any]:
     def per_second(work: Callable[[], object], items: int) -> int:
         return round(1000 * items / np.median(timings(work, seconds)))
 
+    timings(lambda: engine.match(queries, gallery), 0)  # enough work that the CPU back end loads its kernel
     pairs = per_second(lambda: engine.match(queries, gallery), len(queries) * len(gallery))
     throughput = {size: per_second(lambda size=size: engine.encode(crops[:size]), size) for size in BATCH_SIZES}  # type: ignore[misc]
     stages = {

@@ -9,7 +9,7 @@ from typing import Any
 
 import onnx
 
-from qareid.calibration.trunks import TRUNK_PREFIX
+from qareid.calibration.trunks import Trunks
 from qareid.export.gpu.plugin import FIRST_TENSORRT
 from qareid.runtime.backends.cuda import LIBRARIES, Gpu
 from qareid.runtime.backends.loading import PLUGIN_MATCHER, STANDARD_MATCHER
@@ -43,8 +43,7 @@ def build_engines(bundle: Bundle, gpu: Gpu | None, sm: int | None, require_plugi
     manifest.engines = {"built_for": built_for, "require_plugin": require_plugin, "matcher": STANDARD_MATCHER}
     layers = build_engine(bundle, "encoder", ENCODER_PROFILES, sm)
     if manifest.precision == "int8":
-        nodes = onnx.load_from_string(bundle.read("encoder.onnx")).graph.node
-        names = [node.name for node in nodes if node.op_type == "Conv" and node.name.startswith(TRUNK_PREFIX)]
+        names = [node.name for node in Trunks(onnx.load_from_string(bundle.read("encoder.onnx"))).convolutions]
         manifest.engines["trunk_convolutions"] = {"total": len(names), "int8": count_int8(names, layers)}
     try:
         launch = plugin_for(bundle, version, card)

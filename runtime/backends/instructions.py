@@ -35,8 +35,7 @@ def add_halves(builder: ir.IRBuilder, sums: ir.Value) -> ir.Value:
 class InstructionSet:
     feature: str  # LLVM's name for it
     lanes: int  # 32-bit lanes in a register, one per query cell
-    tile_widths: tuple[int, ...]  # registers of query cells in a tile, by
-    tile_rows: int  # gallery cells: as many as fit without spilling
+    tiles: tuple[tuple[int, int], ...]  # registers of query cells by gallery cells, which fit without spilling
     dot: Callable[..., ir.Value]  # adds four products to each lane
     sum_type: type = np.int32
     finish: Callable[..., ir.Value] = lambda builder, sums: sums
@@ -44,9 +43,9 @@ class InstructionSet:
 
 # The quickest comes first.
 INSTRUCTION_SETS = {
-    "avx512-vnni": InstructionSet("avx512vnni", 16, (3, 4, 5), 4, vnni_dot),
-    "avx-vnni": InstructionSet("avxvnni", 8, (3,), 4, vnni_dot),
-    "avx2": InstructionSet("avx2", 8, (3,), 3, avx2_dot, np.int16, add_halves),
+    "avx512-vnni": InstructionSet("avx512vnni", 16, ((3, 4), (4, 4), (5, 4)), vnni_dot),
+    "avx-vnni": InstructionSet("avxvnni", 8, ((3, 4),), vnni_dot),
+    "avx2": InstructionSet("avx2", 8, ((3, 3), (7, 1)), avx2_dot, np.int16, add_halves),
 }
 
 

@@ -10,7 +10,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
-from qareid.runtime.backends.instructions import I32, INSTRUCTION_SETS, call
+from qareid.runtime.backends.instructions import I8, I32, INSTRUCTION_SETS, call
 
 LOWEST = np.iinfo(np.int32).min
 TO_UNSIGNED = np.uint32(0x80808080).astype(np.int32)  # XOR with it adds 128 to each of four int8
@@ -25,14 +25,14 @@ def at(builder: ir.IRBuilder, address: ir.Value, kind: ir.Type, index: ir.Value 
 
 @literal_intrinsic
 def match_tile(
-    typing: Any, name: Any, width: Any, quads: Any, panel: Any, rows: Any, panel_best: Any, row_best: Any
+    typing: Any, name: Any, width: Any, height: Any, quads: Any, panel: Any, rows: Any, panel_best: Any, row_best: Any
 ) -> Any:
     """Multiplies a panel of query cells by a tile's gallery cells, and raises the maxima of both. Takes addresses."""
     instructions, columns = INSTRUCTION_SETS[name.literal_value], width.literal_value
     vector = ir.VectorType(I32, instructions.lanes)
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: list[ir.Value]) -> None:
-        _, _, quads, panel, rows, panel_best, row_best = arguments
+        quads, panel, rows, panel_best, row_best = arguments[3:]
 
         def load(address: ir.Value, index: ir.Value | int) -> ir.Value:
             return builder.load(at(builder, address, vector, index), align=4)
@@ -45,7 +45,7 @@ def match_tile(
 
         sums = [
             [cgutils.alloca_once_value(builder, load(panel, x)) for x in range(columns)]
-            for _ in range(instructions.tile_rows)
+            for _ in range(height.literal_value)
         ]
         with cgutils.for_range(builder, quads) as loop:
             first = builder.mul(loop.index, quads.type(columns))
@@ -63,7 +63,7 @@ def match_tile(
         for x in range(columns):
             raise_to(panel_best, x, [row[x] for row in products])
 
-    return types.none(name, width, *[types.intp] * 5), generate
+    return types.none(name, width, height, *[types.intp] * 5), generate
 
 
 @literal_intrinsic
@@ -77,11 +77,20 @@ def best_lane(typing: Any, lanes: Any, address: Any) -> Any:
     return types.int32(lanes, types.intp), generate
 
 
+@literal_intrinsic
+def prefetch(typing: Any, address: Any) -> Any:
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: list[ir.Value]) -> None:
+        read, keep, data = I32(0), I32(3), I32(1)
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), at(builder, arguments[0], I8, 0), read, keep, data)
+
+    return types.none(types.intp), generate
+
+
 @cache
-def compile_kernel(name: str, width: int, cells: int, quads: int) -> Callable[..., None]:
+def compile_kernel(name: str, width: int, height: int, cells: int, quads: int) -> Callable[..., None]:
     """The loops for one shape. A quad is four int8 channels in an int32."""
-    lanes, tile_rows = INSTRUCTION_SETS[name].lanes, INSTRUCTION_SETS[name].tile_rows
-    rows, panels = cells + -cells % tile_rows, -(-cells // (width * lanes))
+    lanes = INSTRUCTION_SETS[name].lanes
+    rows, panels = cells + -cells % height, -(-cells // (width * lanes))
 
     @numba.njit(KERNEL_TYPE, nogil=True, cache=True)
     def kernel(queries: np.ndarray, gallery: np.ndarray, maxima: np.ndarray) -> None:
@@ -99,9 +108,12 @@ def compile_kernel(name: str, width: int, cells: int, quads: int) -> Callable[..
                         queries[query, panel].ctypes.data,
                         query_best.ctypes.data + 4 * panel * width * lanes,
                     )
-                    for row in range(0, rows, tile_rows):
+                    for row in range(0, rows, height):
                         tile, tile_best = unsigned.ctypes.data + 4 * row * quads, row_best.ctypes.data + 4 * row * lanes
-                        match_tile(name, width, quads, packed, tile, panel_best, tile_best)
+                        if query == panel == 0:  # the same cells of the next image arrive while these multiply
+                            for quad in range(row * quads, (row + height) * quads, 16):
+                                prefetch(image.ctypes.data + gallery.strides[0] + 4 * quad)
+                        match_tile(name, width, height, quads, packed, tile, panel_best, tile_best)
                 for cell in range(cells):
                     maxima[query, column, 0, cell] = query_best[cell]
                 for cell in range(cells):
@@ -115,9 +127,9 @@ class FusedKernel:
     def __init__(self, name: str, cells: int, channels: int) -> None:
         self.instructions = INSTRUCTION_SETS[name]
         lanes = self.instructions.lanes
-        width = min(self.instructions.tile_widths, key=lambda width: -cells % (width * lanes))
+        width, height = min(self.instructions.tiles, key=lambda tile: -cells % (tile[0] * lanes))
         self.panel_cells = np.arange(cells + -cells % (width * lanes)).clip(max=cells - 1).reshape(-1, width * lanes)
-        self.kernel = compile_kernel(name, width, cells, channels // 4)
+        self.kernel = compile_kernel(name, width, height, cells, channels // 4)
 
     def pack(self, queries: np.ndarray) -> np.ndarray:
         """Q x panels x (1 + quads) x cells. A panel's first row starts its sums, to cancel the gallery's added 128."""
