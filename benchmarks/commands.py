@@ -1,12 +1,10 @@
 """Whole commands, from start to exit: `python benchmarks/commands.py CROPS [--clip FILE --detector FILE]`."""
 
 import json
-import os
 import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from argparse import ArgumentParser
 from pathlib import Path
 
@@ -36,13 +34,20 @@ while (count := store.value("SELECT count(*) FROM sightings")) < 1_000_000:
 print(json.dumps([np.median(timings(lambda: gallery.search(photo), 2)), peak_memory_mb()]))
 """
 
+# A child's peak memory counts its parent's, so a small process starts each command.
+START_TO_EXIT = """
+import os, subprocess, sys, time
+
+start = time.perf_counter()
+_, status, usage = os.wait4(subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL).pid, 0)
+print([time.perf_counter() - start, usage.ru_maxrss // 1024])
+sys.exit(status != 0)
+"""
+
 
 def measure(*arguments: object) -> tuple[float, int]:
     """Seconds, and peak memory in MB."""
-    start = time.perf_counter()
-    _, status, usage = os.wait4(subprocess.Popen([*QAREID, *map(str, arguments)], stdout=subprocess.DEVNULL).pid, 0)
-    assert status == 0
-    return time.perf_counter() - start, usage.ru_maxrss // 1024
+    return json.loads(subprocess.check_output([sys.executable, "-c", START_TO_EXIT, *QAREID, *map(str, arguments)]))
 
 
 def main() -> None:

@@ -16,8 +16,11 @@ import torch
 
 from qareid.runtime import Engine, Signatures
 from qareid.runtime.backends.cpu import CORES, Session, blocks
+from qareid.runtime.backends.instructions import supported_instruction_sets
+from qareid.runtime.bench import timings
 from qareid.runtime.synthetic import render_crowd
 
+from peak import products_at_peak
 from timing import bundle_of, print_machine, print_table, side_by_side
 
 Match = Callable[[], np.ndarray]  # each gallery image's mean maximum, both directions together
@@ -115,10 +118,16 @@ def main() -> None:
     )
     reference = contenders["QAConv's einsum and max, PyTorch"]()
     agreement = {name: f"{np.corrcoef(work(), reference)[0, 1]:.4f}" for name, work in contenders.items()}
-    ours = "qareid, with its head"
-    times = side_by_side({ours: lambda: engine.match(query, gallery)} | contenders, arguments.seconds)
+    ours, products = "qareid, with its head", count * engine.shapes.cells**2 * engine.shapes.channels
+    peak = products_at_peak(supported_instruction_sets()[0])
+    contenders = {
+        ours: lambda: engine.match(query, gallery),
+        "the cores' INT8 peak": lambda: list(POOL.map(peak, [products // CORES] * CORES)),
+    } | contenders
+    timings(contenders[ours], 1)  # enough work that the back end loads its kernel
+    times = side_by_side(contenders, arguments.seconds)
     rows = [
-        [name, f"{1000 * count / ms:,.0f}", f"{ms / times[ours]:.1f}x", agreement.get(name, "")]
+        [name, f"{1000 * count / ms:,.0f}", f"{ms / times[ours]:.2f}x", agreement.get(name, "")]
         for name, ms in times.items()
     ]
     print_machine("torch", "onnxruntime", "openvino", "numba", "maxsim-cpu", "numkong")

@@ -16,7 +16,7 @@ from qareid.runtime.images import encode_image
 from qareid.runtime.support.files import cache_folder
 from qareid.runtime.synthetic import render_crowd
 
-ROUNDS = 3
+ROUNDS = 5
 
 
 def side_by_side(contenders: dict[str, Callable[[], object]], seconds: float) -> dict[str, float]:

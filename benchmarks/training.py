@@ -1,6 +1,7 @@
 """A training step beside the two trunks' own forward and backward pass: `python benchmarks/training.py DATASET`."""
 
 from argparse import ArgumentParser
+from copy import deepcopy
 from itertools import count
 from pathlib import Path
 
@@ -9,7 +10,8 @@ import torch
 from qareid.runtime.bundle import DEFAULT_CHECKPOINT
 from qareid.runtime.evaluation.datasets import load_dataset
 from qareid.train.config import PRESETS
-from qareid.train.loop import Run
+from qareid.train.loop import Run, best_device
+from qareid.train.model.encoder import Encoder
 from qareid.train.reid_task import ReidTask, new_model
 
 from timing import print_machine, print_table, side_by_side
@@ -24,20 +26,26 @@ def main() -> None:
     task = ReidTask(
         new_model(config, DEFAULT_CHECKPOINT), load_dataset(arguments.dataset).training[:1000], None, Path()
     )
+    plain = deepcopy(task.model.encoder).to(best_device(), memory_format=torch.channels_last)
     run, batches, steps = Run(task, config, Path(), None), task.batches(0, new_epoch=True), count()
     pixels = task.model.encoder.normalise(torch.from_numpy(batches[0][0]).to(run.device))
 
-    def trunks() -> float:
-        total = sum(branch(pixels).mean() for branch in task.model.encoder.branches.values())
+    def trunks(encoder: Encoder) -> float:
+        total = sum(branch(pixels).mean() for branch in encoder.branches.values())
         total.backward()
         return total.item()
 
     def step() -> None:
         run.take_step(task, list(map(torch.from_numpy, batches[next(steps)])), config.learning_rate)
 
-    times = side_by_side({"the two trunks": trunks, "a whole step, with reading and augmenting": step}, 3)
+    contenders = {
+        "the two trunks, in plain PyTorch": lambda: trunks(plain),
+        "the two trunks, as qareid trains them": lambda: trunks(task.model.encoder),
+        "a whole step, with reading and augmenting": step,
+    }
+    times = side_by_side(contenders, 3)
     print_machine("torch")
-    rows = [[name, round(ms), f"{ms / times['the two trunks']:.2f}x"] for name, ms in times.items()]
+    rows = [[name, round(ms), f"{ms / next(iter(times.values())):.2f}x"] for name, ms in times.items()]
     print_table(f"Training, `{arguments.preset}`, a batch of {config.batch_size}", ["work", "ms", "ratio"], rows)
 
 
