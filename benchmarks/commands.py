@@ -19,18 +19,19 @@ from timing import print_machine, print_table
 
 QAREID = [sys.executable, "-m", "qareid.cli.main"]
 
-# Copies a small gallery's rows until there are a million. The vectors are random but for the first copies.
+# Copies a small gallery's rows until there are a million. The copies' vectors are faint noise: they have no crops.
 SEARCH_A_MILLION = """
 import json, sys, numpy as np
 from qareid.runtime import Gallery, read_image
 from qareid.runtime.bench import peak_memory_mb, timings
 
 gallery, photo = Gallery(sys.argv[1]), read_image(sys.argv[2])
-store = gallery.store
+store, noise = gallery.store, np.random.default_rng(0).integers(126, 131, 2**20, np.uint8).tobytes()
 while (count := store.value("SELECT count(*) FROM sightings")) < 1_000_000:
     with store.transaction():
         store.execute("INSERT INTO sightings SELECT NULL, visit, file, photo, camera, time, offset, box, "
-                      "randomblob(length(vector)) FROM sightings LIMIT ?", (1_000_000 - count,))
+                      "substr(?, 1 + abs(random() % 1000000), length(vector)) FROM sightings LIMIT ?",
+                      (noise, 1_000_000 - count))
 print(json.dumps([np.median(timings(lambda: gallery.search(photo), 2)), peak_memory_mb()]))
 """
 

@@ -23,6 +23,10 @@ def at(builder: ir.IRBuilder, address: ir.Value, kind: ir.Type, index: ir.Value 
     return builder.gep(builder.inttoptr(address, kind.as_pointer()), [offset])
 
 
+def larger(builder: ir.IRBuilder, first: ir.Value, second: ir.Value) -> ir.Value:
+    return call(builder, f"llvm.smax.v{first.type.count}i32", first.type, first, second)
+
+
 @literal_intrinsic
 def match_tile(
     typing: Any, name: Any, width: Any, height: Any, quads: Any, panel: Any, rows: Any, panel_best: Any, row_best: Any
@@ -40,7 +44,7 @@ def match_tile(
         def raise_to(address: ir.Value, index: int, values: list[ir.Value]) -> None:
             best = load(address, index)
             for value in values:
-                best = call(builder, f"llvm.smax.v{vector.count}i32", vector, best, value)
+                best = larger(builder, best, value)
             builder.store(best, at(builder, address, vector, index), align=4)
 
         sums = [
@@ -67,14 +71,22 @@ def match_tile(
 
 
 @literal_intrinsic
-def best_lane(typing: Any, lanes: Any, address: Any) -> Any:
+def best_lanes(typing: Any, lanes: Any, source: Any, target: Any) -> Any:
+    """The maximum of each of `lanes` vectors, as one vector. Pairs of them share each shuffle."""
     vector = ir.VectorType(I32, lanes.literal_value)
+    evens, odds = (vector(list(range(first, 2 * vector.count, 2))) for first in (0, 1))
 
-    def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: list[ir.Value]) -> ir.Value:
-        values = builder.load(at(builder, arguments[1], vector, 0), align=4)
-        return call(builder, f"llvm.vector.reduce.smax.v{vector.count}i32", I32, values)
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: list[ir.Value]) -> None:
+        rows = [builder.load(at(builder, arguments[1], vector, index), align=4) for index in range(vector.count)]
+        while len(rows) > 1:
+            pairs = zip(rows[::2], rows[1::2], strict=True)
+            rows = [
+                larger(builder, builder.shuffle_vector(a, b, evens), builder.shuffle_vector(a, b, odds))
+                for a, b in pairs
+            ]
+        builder.store(rows[0], at(builder, arguments[2], vector, 0), align=4)
 
-    return types.int32(lanes, types.intp), generate
+    return types.none(lanes, types.intp, types.intp), generate
 
 
 @literal_intrinsic
@@ -95,7 +107,10 @@ def compile_kernel(name: str, width: int, height: int, cells: int, quads: int) -
     @numba.njit(KERNEL_TYPE, nogil=True, cache=True)
     def kernel(queries: np.ndarray, gallery: np.ndarray, maxima: np.ndarray) -> None:
         unsigned = np.empty(rows * quads, np.int32)
-        query_best, row_best = np.empty(panels * width * lanes, np.int32), np.empty(rows * lanes, np.int32)
+        query_best, row_best = (
+            np.empty(panels * width * lanes, np.int32),
+            np.empty((rows + -rows % lanes) * lanes, np.int32),
+        )
         for column, image in enumerate(gallery):
             for index in range(cells * quads):
                 unsigned[index] = image[index] ^ TO_UNSIGNED
@@ -114,10 +129,10 @@ def compile_kernel(name: str, width: int, height: int, cells: int, quads: int) -
                             for quad in range(row * quads, (row + height) * quads, 16):
                                 prefetch(image.ctypes.data + gallery.strides[0] + 4 * quad)
                         match_tile(name, width, height, quads, packed, tile, panel_best, tile_best)
+                for row in range(0, cells, lanes):
+                    best_lanes(lanes, row_best.ctypes.data + 4 * row * lanes, row_best.ctypes.data + 4 * row)
                 for cell in range(cells):
-                    maxima[query, column, 0, cell] = query_best[cell]
-                for cell in range(cells):
-                    maxima[query, column, 1, cell] = best_lane(lanes, row_best.ctypes.data + 4 * cell * lanes)
+                    maxima[query, column, 0, cell], maxima[query, column, 1, cell] = query_best[cell], row_best[cell]
         unsigned[0] = query_best[0] = row_best[0] = 0  # numba frees an array after its last use by name
 
     return kernel
