@@ -19,7 +19,7 @@ CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os
 ENCODE_PIXELS = 60_000  # per call and core: small batches keep the activations in cache
 GRAPH_PRODUCTS = 2**19  # per call: the graph stores them
 KERNEL_MAXIMA = 2**17  # per call
-PRODUCTS_WORTH_A_THREAD = 2**18
+PRODUCTS_WORTH_A_THREAD = 2**20
 PRODUCTS_WORTH_THE_KERNEL = 2**28  # in all: loading numba takes a second, which a small job does not repay
 
 Job = TypeVar("Job")

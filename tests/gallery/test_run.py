@@ -228,3 +228,17 @@ def test_another_model_encodes_the_crops_again_and_resumes(gallery, cameras, tin
     assert counts == [10, 10, 10, 10, 6, 1] and moved.sightings() == before
     assert Path(result["matches"][0]["source"]).parent.name == "lobby"
     assert gallery.search(photo)[0]["person"] is not None
+
+
+def test_a_gallery_of_release_0_1_opens_whole(tmp_path, engine):
+    """It holds two crops each of rendered people 0, who is named Ada, and 1. A third person was forgotten."""
+    (tmp_path / "old").mkdir()
+    shutil.copy(Path(__file__).with_name("format1.sqlite"), tmp_path / "old/gallery.sqlite")
+    with Gallery(tmp_path / "old", engine) as old:
+        [result] = old.search(crop(0))
+        assert (result["person"], result["matches"][0]["camera"]) == ("Ada", "door")
+        stored = {"0-0.jpg": "Ada", "0-1.jpg": "Ada", "1-0.jpg": "P2", "1-1.jpg": "P2"}
+        assert people_by_file(old) == stored
+        save(tmp_path / "in/forgotten.jpg", crop(2)), save(tmp_path / "in/new.jpg", crop(7))
+        old.run(tmp_path / "in")
+        assert people_by_file(old) == stored | {"new.jpg": "P4"}
