@@ -10,7 +10,7 @@ import torch
 from qareid.runtime.bundle import DEFAULT_CHECKPOINT
 from qareid.runtime.evaluation.datasets import load_dataset
 from qareid.train.config import PRESETS
-from qareid.train.loop import Run, best_device
+from qareid.train.loop import Run, best_device, mixed_precision
 from qareid.train.model.encoder import Encoder
 from qareid.train.reid_task import ReidTask, new_model
 
@@ -31,7 +31,8 @@ def main() -> None:
     pixels = task.model.encoder.normalise(torch.from_numpy(batches[0][0]).to(run.device))
 
     def trunks(encoder: Encoder) -> float:
-        total = sum(branch(pixels).mean() for branch in encoder.branches.values())
+        with mixed_precision(run.device):
+            total = sum(branch(pixels).mean() for branch in encoder.branches.values())
         total.backward()
         return total.item()
 

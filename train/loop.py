@@ -52,6 +52,10 @@ def has_native_bfloat16(device: torch.device) -> bool:
     return torch.cpu._is_avx512_bf16_supported()
 
 
+def mixed_precision(device: torch.device) -> torch.autocast:
+    return torch.autocast(device.type, torch.bfloat16, enabled=has_native_bfloat16(device))
+
+
 def join_processes(device: torch.device) -> tuple[int, int]:
     """This process's rank, and how many there are. Under torchrun they join, once."""
     if "WORLD_SIZE" not in os.environ:
@@ -110,7 +114,7 @@ class Run:
                 self.save_state()
 
     def take_step(self, forward: Forward, batch: list[Tensor], rate: float) -> dict[str, Tensor]:
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=has_native_bfloat16(self.device)):
+        with mixed_precision(self.device):
             losses = forward(*(tensor.to(self.device) for tensor in batch))
         total = torch.stack(list(losses.values())).sum()
         if not total.isfinite():
