@@ -24,6 +24,7 @@ from qareid.runtime.thresholds import (
 
 FALSE_MATCH_RATE = 0.03
 GROUPING_PRECISION = 0.95
+GROUPING_SHARE = 0.75  # groups join on mean scores, which rise more slowly with a gallery's size than its best one
 FEWEST_PEOPLE = 5
 MOST_CROPS = 3000
 GROUPING_TRIALS = 7
@@ -75,13 +76,13 @@ def calibrate(engine: Engine, samples: list[Sample], false_match_rate: float = F
     growth = growth_with_size(best_by_person, false_match_rate)
     naming = float(np.quantile(stranger_scores, 1 - false_match_rate, method="higher"))
     thresholds = Thresholds(
-        false_match_rate, naming - growth * float(np.log(size)), 0.0, growth, 1, usual_score(scores)
+        false_match_rate, naming - growth * float(np.log(size)), 0.0, growth, 1, usual_score(scores), GROUPING_SHARE
     )
 
     elsewhere = same & (cameras[:, None] != cameras)
     own_scores = np.where(elsewhere, scores, -np.inf).max(1)
     own_scores = np.where(own_scores > stranger_scores, own_scores, -np.inf)[elsewhere.any(1)]
-    low, high = (float(bar - growth * np.log(size)) for bar in (np.median(scores[~same]), stranger_scores.max()))
+    low, high = (float(bar - thresholds.to_group(size)) for bar in (np.median(scores[~same]), stranger_scores.max()))
     thresholds, groups = fit_grouping(engine, signatures, people, thresholds, low, high)
     return Calibration(thresholds, len(counts), stranger_scores, own_scores, groups, naming)
 

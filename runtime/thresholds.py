@@ -22,6 +22,7 @@ class Thresholds:
     growth: float  # per e-fold of people
     fewest_people: int = 1  # a smaller gallery counts as this many
     usual_score: float | None = None  # of the calibration crops
+    grouping_share: float = 1.0  # of the growth, that the grouping threshold follows
 
     @classmethod
     def uncalibrated(cls, vector_weight: float) -> "Thresholds":
@@ -39,7 +40,7 @@ class Thresholds:
         return self.naming + self.growth * math.log(max(people, self.fewest_people))
 
     def to_group(self, people: float) -> float:
-        return self.grouping + self.growth * math.log(max(people, self.fewest_people))
+        return self.grouping + self.grouping_share * self.growth * math.log(max(people, self.fewest_people))
 
 
 def usual_score(scores: np.ndarray) -> float:
