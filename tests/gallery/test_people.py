@@ -171,3 +171,9 @@ def test_operations_lose_and_double_nothing(engine, operations):
             assert sorted((each["source"], each["person_id"]) for each in gallery.sightings()) == sorted(owners.items())
             assert {each["person_id"]: each["sightings"] for each in gallery.people()} == Counter(owners.values())
             assert gallery.store.totals()["people"] == len(set(owners.values()))
+
+
+@pytest.mark.parametrize(("stored", "rise"), [({}, 9.21), ({"grouping_share": 0.75}, 6.91)])
+def test_the_grouping_bar_takes_its_share_of_the_growth_and_all_of_it_in_older_bundles(stored, rise):
+    thresholds = Thresholds(false_match_rate=0.03, naming=0.0, grouping=0.0, growth=2.0, **stored)
+    assert (thresholds.to_name(100), thresholds.to_group(100)) == pytest.approx((9.21, rise), abs=0.01)
