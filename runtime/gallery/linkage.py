@@ -13,6 +13,11 @@ from qareid.runtime.thresholds import Thresholds, effective_people
 NEIGHBOURS = 8  # the groups, nearest by global vector, that the matcher looks at
 BEST_EXEMPLARS = 4  # of the larger group: those in other clothes should not drag the mean down
 SIMILARITIES = 2**18  # in memory at a time
+# Look-alikes score as high as one person's other side does. So two groups of some size must also beat their crowds.
+SIZEABLE = 4  # exemplars: more than one visit has
+CROWD_RANK, CROWD_MARGIN = 4, 4.0  # a link must beat a group's fourth best by so much
+# The most that this raises the bar, by the gallery's people. Among few, a crowd is one person who is seen very often.
+LARGEST_RISE = {100: 0.0, 300: 3.0}
 
 
 @dataclass(eq=False)
@@ -29,6 +34,10 @@ class Group:
         """Two known people never merge by themselves: identifiers and corrections last."""
         known = self.person is not None and other.person is not None
         return not known and self.rivals.isdisjoint(other.visits) and other.rivals.isdisjoint(self.visits)
+
+    def crowd(self) -> float:
+        scores = sorted(self.links.values(), reverse=True)
+        return scores[CROWD_RANK - 1] if len(scores) >= CROWD_RANK else -np.inf
 
     def absorb(self, other: "Group") -> None:
         self.exemplars = choose_exemplars(self.exemplars + other.exemplars)
@@ -78,14 +87,21 @@ def score_links(engine: Engine, read: SignatureReader, changed: list[Group], gro
 
 def merge_round(groups: list[Group], thresholds: Thresholds, people: float) -> tuple[list[Group], set[Group]]:
     """Joins groups to their best links. Returns those that grew, and those that they absorbed."""
-    bar = thresholds.to_group(people)
-    naming_bar = max(bar, thresholds.to_name(people))
+    bar, naming_bar = thresholds.to_group(people), thresholds.to_name(people)
+    highest = bar + float(np.interp(people, list(LARGEST_RISE), list(LARGEST_RISE.values())))
+    sizeable = (group for group in groups if len(group.exemplars) >= SIZEABLE)
+    raised = {group: min(max(bar, group.crowd() + CROWD_MARGIN), highest) for group in sizeable}
+
+    def bar_between(first: Group, second: Group) -> float:
+        needed = (raised[first] + raised[second]) / 2 if first in raised and second in raised else bar
+        return max(needed, naming_bar) if first.named or second.named else needed
+
     offers = []
     for group in groups:
         passing = [
             (score, other)
             for other, score in group.links.items()
-            if score > (naming_bar if group.named or other.named else bar) and group.may_join(other)
+            if score > bar and score > bar_between(group, other) and group.may_join(other)
         ]
         if passing:
             offers.append((*max(passing, key=lambda link: link[0]), group))
