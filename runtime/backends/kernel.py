@@ -8,10 +8,11 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic
+from numba.extending import intrinsic, register_jitable
 
 from qareid.runtime.backends.instructions import I8, I32, INSTRUCTION_SETS, call
 
+LINE = 64  # bytes
 LOWEST = np.iinfo(np.int32).min
 TO_UNSIGNED = np.uint32(0x80808080).astype(np.int32)  # XOR with it adds 128 to each of four int8
 KERNEL_TYPE = types.none(types.int32[:, :, :, ::1], types.Array(types.int32, 2, "C", True), types.float32[:, :, :, ::1])
@@ -98,6 +99,13 @@ def prefetch(typing: Any, address: Any) -> Any:
     return types.none(types.intp), generate
 
 
+@register_jitable
+def aligned(count: int) -> np.ndarray:
+    """Empty int32 values that begin on a cache line, so that no vector of them spans two."""
+    spare = np.empty(count + LINE // 4, np.int32)
+    return spare[-np.intp(spare.ctypes.data) % LINE // 4 :][:count]
+
+
 @cache
 def compile_kernel(name: str, width: int, height: int, cells: int, quads: int) -> Callable[..., None]:
     """The loops for one shape. A quad is four int8 channels in an int32."""
@@ -106,12 +114,10 @@ def compile_kernel(name: str, width: int, height: int, cells: int, quads: int) -
 
     @numba.njit(KERNEL_TYPE, nogil=True, cache=True)
     def kernel(queries: np.ndarray, gallery: np.ndarray, maxima: np.ndarray) -> None:
-        unsigned = np.empty(rows * quads, np.int32)
-        query_best, row_best = (
-            np.empty(panels * width * lanes, np.int32),
-            np.empty((rows + -rows % lanes) * lanes, np.int32),
-        )
-        for column, image in enumerate(gallery):
+        unsigned, query_best = aligned(rows * quads), aligned(panels * width * lanes)
+        row_best = aligned((rows + -rows % lanes) * lanes)
+        for column in range(len(gallery)):  # iterating would lose the rows' layout, and copy them by gathers
+            image = gallery[column]
             for index in range(cells * quads):
                 unsigned[index] = image[index] ^ TO_UNSIGNED
             for index in range(cells * quads, rows * quads):  # a repeated cell changes no maximum
@@ -126,7 +132,7 @@ def compile_kernel(name: str, width: int, height: int, cells: int, quads: int) -
                     for row in range(0, rows, height):
                         tile, tile_best = unsigned.ctypes.data + 4 * row * quads, row_best.ctypes.data + 4 * row * lanes
                         if query == panel == 0:  # the same cells of the next image arrive while these multiply
-                            for quad in range(row * quads, (row + height) * quads, 16):
+                            for quad in range(row * quads, (row + height) * quads, LINE // 4):
                                 prefetch(image.ctypes.data + gallery.strides[0] + 4 * quad)
                         match_tile(name, width, height, quads, packed, tile, panel_best, tile_best)
                 for row in range(0, cells, lanes):
@@ -151,7 +157,9 @@ class FusedKernel:
         panels, sum_type = np.take(queries, self.panel_cells, 1), np.dtype(self.instructions.sum_type)
         by_sum = panels.reshape(*panels.shape[:3], -1, 4 // sum_type.itemsize, sum_type.itemsize)
         starts = (-128 * np.einsum("qpcdsb->qpcs", by_sum, dtype=np.int32)).astype(sum_type)
-        return np.concatenate([starts.view(np.int32), panels.view(np.int32)], 3).transpose(0, 1, 3, 2).copy()
+        parts = [each.view(np.int32).transpose(0, 1, 3, 2) for each in (starts, panels)]
+        packed = aligned(sum(each.size for each in parts)).reshape(*panels.shape[:2], -1, panels.shape[2])
+        return np.concatenate(parts, 2, out=packed)
 
     def maxima(self, packed: np.ndarray, gallery: np.ndarray) -> np.ndarray:
         """Q x G x 2 x N, as `bidirectional_maxima`. Reads `gallery`'s records in place: each begins with its cells."""
