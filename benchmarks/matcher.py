@@ -5,7 +5,6 @@ Only qareid's first row includes the head. The others stop at the maxima, or at 
 
 from argparse import ArgumentParser
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 
 import maxsim_cpu
 import numkong
@@ -15,16 +14,16 @@ import openvino
 import torch
 
 from qareid.runtime import Engine, Signatures
-from qareid.runtime.backends.cpu import CORES, Session, blocks
+from qareid.runtime.backends.cpu import Session
 from qareid.runtime.backends.instructions import supported_instruction_sets
 from qareid.runtime.bench import timings
+from qareid.runtime.support.cores import CORES, blocks, on_all_cores
 from qareid.runtime.synthetic import render_crowd
 
 from peak import products_at_peak
 from timing import bundle_of, print_machine, print_table, side_by_side
 
 Match = Callable[[], np.ndarray]  # each gallery image's mean maximum, both directions together
-POOL = ThreadPoolExecutor(CORES)
 CACHED_PRODUCTS = 2**19  # the block that suited the alternatives best
 
 # ONNX Runtime's quickest form: the gallery is made uint8 beforehand.
@@ -68,7 +67,7 @@ def alternatives(query: np.ndarray, gallery: np.ndarray, compiles: bool) -> dict
     packed_query, *packed = (numkong.maxsim_pack(each) for each in (float_query, *floats))
 
     def in_threads(work: Callable[[slice], np.ndarray]) -> Match:
-        return lambda: np.concatenate(list(POOL.map(work, parts)))
+        return lambda: np.concatenate(on_all_cores(work, parts))
 
     def angular(block: slice) -> np.ndarray:
         sums = [
@@ -95,7 +94,7 @@ def kernel_alone(engine: Engine, query: Signatures, gallery: Signatures) -> Matc
     kernel, parts = engine.backend.kernel, blocks(len(gallery), -(-len(gallery) // CORES))
     packed = kernel.pack(query.records["cells"])
     return lambda: np.concatenate(
-        list(POOL.map(lambda block: kernel.maxima(packed, gallery.records[block])[0].mean((1, 2)), parts))
+        on_all_cores(lambda block: kernel.maxima(packed, gallery.records[block])[0].mean((1, 2)), parts)
     )
 
 
@@ -122,7 +121,7 @@ def main() -> None:
     peak = products_at_peak(supported_instruction_sets()[0])
     contenders = {
         ours: lambda: engine.match(query, gallery),
-        "the cores' INT8 peak": lambda: list(POOL.map(peak, [products // CORES] * CORES)),
+        "the cores' INT8 peak": lambda: on_all_cores(peak, [products // CORES] * CORES),
     } | contenders
     timings(contenders[ours], 1)  # enough work that the back end loads its kernel
     times = side_by_side(contenders, arguments.seconds)

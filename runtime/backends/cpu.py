@@ -1,29 +1,23 @@
 """The CPU back end: ONNX Runtime for the encoder, and the fused kernel or an ONNX graph for the matcher."""
 
-import os
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 import onnxruntime
 
 from qareid.runtime.bundle import Bundle
 from qareid.runtime.signatures import Signatures, matcher_inputs
+from qareid.runtime.support.cores import CORES, blocks, on_all_cores
 
 if TYPE_CHECKING:
     from qareid.runtime.backends.kernel import FusedKernel
 
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 ENCODE_PIXELS = 60_000  # per call and core: small batches keep the activations in cache
 GRAPH_PRODUCTS = 2**19  # per call: the graph stores them
-KERNEL_MAXIMA = 2**17  # per call
+KERNEL_MAXIMA = 2**16  # per call
 PRODUCTS_WORTH_A_THREAD = 2**20
 PRODUCTS_WORTH_THE_KERNEL = 2**28  # in all: loading numba takes a second, which a small job does not repay
-
-Job = TypeVar("Job")
-Result = TypeVar("Result")
 
 
 class Session:
@@ -41,7 +35,7 @@ class Session:
 
 
 class CpuBackend:
-    """One pool of threads does all the work, each on its own images, so that no two pools fight over the cores."""
+    """Each core works on its own images, in a session with no threads of its own."""
 
     name = "onnxruntime"
 
@@ -51,7 +45,6 @@ class CpuBackend:
         self.graphs = {name: bundle.read(f"{name}.onnx") for name in ("encoder", "matcher")}
         if "head.onnx" in bundle.manifest.files:
             self.graphs["head"] = bundle.read("head.onnx")
-        self.pool = ThreadPoolExecutor(CORES)
         self.products = 0
 
     @cached_property
@@ -81,14 +74,11 @@ class CpuBackend:
         names = supported_instruction_sets()
         return FusedKernel(names[0], self.shapes.cells, self.shapes.channels) if names else None
 
-    def map(self, work: Callable[[Job], Result], jobs: Sequence[Job]) -> list[Result]:
-        return list(self.pool.map(work, jobs)) if len(jobs) > 1 else [work(jobs[0])]
-
     def encode(self, images: np.ndarray) -> dict[str, np.ndarray]:
         if len(images) < CORES:
             return self.lone_encoder({"images": images})
         size = max(1, min(ENCODE_PIXELS // (self.shapes.height * self.shapes.width), len(images) // CORES))
-        results = self.map(self.encoder, [{"images": images[block]} for block in blocks(len(images), size)])
+        results = on_all_cores(self.encoder, [{"images": images[block]} for block in blocks(len(images), size)])
         return {name: np.concatenate([result[name] for result in results]) for name in results[0]}
 
     def match(self, queries: Signatures, gallery: Signatures) -> np.ndarray:
@@ -109,7 +99,7 @@ class CpuBackend:
             scores[tile] = match_tile(queries[tile[0]], gallery[tile[1]])
 
         columns = blocks(len(gallery), -(-len(gallery) // across))
-        self.map(fill, [(y, x) for y in blocks(len(queries), rows) for x in columns])
+        on_all_cores(fill, [(y, x) for y in blocks(len(queries), rows) for x in columns])
         return scores
 
     def match_with_graph(self, queries: Signatures, gallery: Signatures) -> np.ndarray:
@@ -119,7 +109,3 @@ class CpuBackend:
         assert self.kernel
         maxima = self.kernel.maxima(self.kernel.pack(queries.records["cells"]), gallery.records)
         return self.head({"maxima": maxima, **matcher_inputs(queries, gallery)})["scores"]
-
-
-def blocks(count: int, size: int) -> list[slice]:
-    return [slice(start, start + size) for start in range(0, count, size)]

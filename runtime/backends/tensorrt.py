@@ -5,11 +5,11 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from qareid.runtime.backends.cpu import blocks
 from qareid.runtime.backends.cuda import Gpu, Plan
 from qareid.runtime.bundle import Bundle
 from qareid.runtime.errors import FileError
 from qareid.runtime.signatures import FIELDS, Signatures
+from qareid.runtime.support.cores import blocks
 
 ENCODER_BATCH = 16
 # The matcher runs on fixed tiles: ahead-of-time plugins are reported to leak memory when shapes change.

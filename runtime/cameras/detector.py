@@ -7,8 +7,9 @@ from typing import Any
 import cv2
 import numpy as np
 
-from qareid.runtime.backends.cpu import CORES, Session
+from qareid.runtime.backends.cpu import Session
 from qareid.runtime.errors import FileError, QaReidError
+from qareid.runtime.support.cores import CORES
 from qareid.runtime.support.files import atomic_file, cache_folder
 from qareid.runtime.support.progress import log
 

@@ -11,7 +11,6 @@ from pathlib import Path
 
 import numpy as np
 
-from qareid.runtime.backends.cpu import CORES
 from qareid.runtime.cameras.detector import DetectorMissingError, overlaps
 from qareid.runtime.cameras.folder import Stamp, gather_scenes
 from qareid.runtime.cameras.reader import Reader
@@ -22,6 +21,7 @@ from qareid.runtime.gallery.people import refresh_people
 from qareid.runtime.gallery.storage.signatures import add_visit
 from qareid.runtime.gallery.storage.store import IN_LIST, Store, listed, printable
 from qareid.runtime.signatures import Signatures
+from qareid.runtime.support.cores import CORES
 from qareid.runtime.support.progress import progress
 
 BATCH = 64  # sightings that are encoded and committed together

@@ -1,13 +1,12 @@
 """The global vectors, a byte per value, and the index of them that a search keeps in memory."""
 
 from collections.abc import Collection
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from qareid.runtime.backends.cpu import CORES
 from qareid.runtime.engine import top_indices
 from qareid.runtime.gallery.storage.store import Store
+from qareid.runtime.support.cores import on_all_cores
 
 LEVELS_PER_DEVIATION = 28  # a unit vector's values have a deviation of 1 / √D, and a byte spans ±4.5 of them
 BLOCK = 2**16
@@ -33,7 +32,6 @@ class VectorIndex:
         self.store, self.revision = store, None
         self.blocks: list[tuple[np.ndarray, np.ndarray]] = []  # labels and vectors
         self.cameras: dict[str, int] = {}
-        self.pool = ThreadPoolExecutor(CORES)
 
     def __len__(self) -> int:
         return sum(len(labels) for labels, _ in self.blocks)
@@ -73,5 +71,5 @@ class VectorIndex:
             best = np.sort(best[allowed[best]])
             return np.column_stack([-likeness[best], labels["id"][best]])
 
-        candidates = np.concatenate([np.empty((0, 2)), *self.pool.map(search, self.blocks)])
+        candidates = np.concatenate([np.empty((0, 2)), *on_all_cores(search, self.blocks)])
         return candidates[candidates[:, 0].argsort(kind="stable")[:count], 1].astype(int).tolist()
