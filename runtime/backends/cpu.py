@@ -1,6 +1,7 @@
 """The CPU back end: ONNX Runtime for the encoder, and the fused kernel or an ONNX graph for the matcher."""
 
 from functools import cached_property
+from itertools import product
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -82,30 +83,30 @@ class CpuBackend:
         return {name: np.concatenate([result[name] for result in results]) for name in results[0]}
 
     def match(self, queries: Signatures, gallery: Signatures) -> np.ndarray:
+        if len(queries) > len(gallery):  # the kernel packs its queries, and reads its gallery in place
+            return self.match(gallery, queries).T
         pair_products = self.shapes.cells**2
         self.products += len(queries) * len(gallery) * pair_products
-        if self.products >= PRODUCTS_WORTH_THE_KERNEL and self.kernel:
-            match_tile, pairs = self.match_with_kernel, KERNEL_MAXIMA // self.shapes.cells
-        else:
-            match_tile, pairs = self.match_with_graph, GRAPH_PRODUCTS // pair_products
-        share = max(-(-len(queries) * len(gallery) // CORES), PRODUCTS_WORTH_A_THREAD // pair_products)
-        pairs = max(1, min(pairs, share))
-        rows = min(len(queries), max(1, pairs // 64, pairs // len(gallery)))
-        across = -(-len(gallery) // (pairs // rows))
-        across += -across % CORES if across > 1 else 0  # equal shares, so that no core idles at the end
+        kernel = self.kernel if self.products >= PRODUCTS_WORTH_THE_KERNEL else None
+        packed = kernel.pack(queries.records["cells"]) if kernel else []
         scores = np.empty((len(queries), len(gallery)), np.float32)
 
         def fill(tile: tuple[slice, slice]) -> None:
-            scores[tile] = match_tile(queries[tile[0]], gallery[tile[1]])
+            rows, part = tile[0], gallery[tile[1]]
+            inputs = matcher_inputs(queries[rows], part)
+            if kernel:
+                inputs["maxima"] = kernel.maxima([each[rows] for each in packed], part.records)
+            scores[tile] = (self.head if kernel else self.matcher)(inputs)["scores"]
 
-        columns = blocks(len(gallery), -(-len(gallery) // across))
-        on_all_cores(fill, [(y, x) for y in blocks(len(queries), rows) for x in columns])
+        most = KERNEL_MAXIMA // self.shapes.cells if kernel else GRAPH_PRODUCTS // pair_products
+        share = max(-(-scores.size // CORES), PRODUCTS_WORTH_A_THREAD // pair_products)
+        on_all_cores(fill, tiles(*scores.shape, max(1, min(most, share))))
         return scores
 
-    def match_with_graph(self, queries: Signatures, gallery: Signatures) -> np.ndarray:
-        return self.matcher(matcher_inputs(queries, gallery))["scores"]
 
-    def match_with_kernel(self, queries: Signatures, gallery: Signatures) -> np.ndarray:
-        assert self.kernel
-        maxima = self.kernel.maxima(self.kernel.pack(queries.records["cells"]), gallery.records)
-        return self.head({"maxima": maxima, **matcher_inputs(queries, gallery)})["scores"]
+def tiles(queries: int, gallery: int, pairs: int) -> list[tuple[slice, slice]]:
+    """Parts of the score matrix, of at most so many pairs each."""
+    rows = min(queries, max(1, pairs // 64, pairs // gallery))
+    across = -(-gallery // (pairs // rows))
+    across += -across % CORES if across > 1 else 0  # equal shares, so that no core idles at the end
+    return list(product(blocks(queries, rows), blocks(gallery, -(-gallery // across))))

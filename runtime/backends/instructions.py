@@ -43,7 +43,7 @@ class InstructionSet:
 
 # The quickest comes first.
 INSTRUCTION_SETS = {
-    "avx512-vnni": InstructionSet("avx512vnni", 16, ((6, 4), (4, 5), (3, 8), (5, 4)), vnni_dot),
+    "avx512-vnni": InstructionSet("avx512vnni", 16, ((6, 4), (4, 5), (3, 8), (3, 5), (5, 4)), vnni_dot),
     "avx-vnni": InstructionSet("avxvnni", 8, ((3, 4),), vnni_dot),
     "avx2": InstructionSet("avx2", 8, ((3, 3), (7, 1)), avx2_dot, np.int16, add_halves),
 }

@@ -14,7 +14,7 @@ from qareid.runtime.backends.kernel import FusedKernel
 
 from helpers import oracle_maxima, python, signatures_of
 
-SHAPES = [(50, 64), (288, 128), (7, 4), (33, 260)]
+SHAPES = [(50, 64), (288, 128), (7, 4), (33, 260), (18, 96), (34, 20)]
 on_x86 = pytest.mark.skipif(not supported_instruction_sets(), reason="the fused kernel is for x86")
 
 
