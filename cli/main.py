@@ -1,5 +1,6 @@
 """The entry point. Commands import their work when they run, so that `--help` is quick."""
 
+import os
 import sys
 from argparse import ArgumentParser
 
@@ -16,6 +17,8 @@ def main(argv: list[str] | None = None) -> int:
     models.add_commands(commands)
     training.add_commands(commands)
     arguments = parser.parse_args(argv)
+    if "gallery" in arguments:  # NumPy's own threads would spin on the cores that ours work on
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     return execute(arguments.action, arguments, arguments.show)
 
 

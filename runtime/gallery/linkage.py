@@ -2,17 +2,19 @@
 
 from dataclasses import dataclass, field
 from itertools import accumulate
+from math import isnan, nan
 
 import numpy as np
 
 from qareid.runtime.engine import Engine, top_indices
 from qareid.runtime.gallery.people import EXEMPLARS, choose_exemplars
 from qareid.runtime.signatures import SignatureReader
+from qareid.runtime.support.cores import blocks, on_all_cores
 from qareid.runtime.thresholds import Thresholds, effective_people
 
 NEIGHBOURS = 8  # the groups, nearest by global vector, that the matcher looks at
 BEST_EXEMPLARS = 4  # of the larger group: those in other clothes should not drag the mean down
-SIMILARITIES = 2**18  # in memory at a time
+GROUPS_AT_ONCE = 32  # that look for their nearest: fewer would spend their time reading the vectors
 # Look-alikes score as high as one person's other side does. So two groups of some size must also beat their crowds.
 SIZEABLE = 4  # exemplars: more than one visit has
 CROWD_RANK, CROWD_MARGIN = 4, 4.0  # a link must beat a group's fourth best by so much
@@ -48,6 +50,8 @@ class Group:
 
 def linkage(scores: np.ndarray) -> float:
     """From the scores between two groups' exemplars."""
+    if max(scores.shape) <= BEST_EXEMPLARS:
+        return float(scores.sum()) / scores.size
     by_smaller = scores if scores.shape[0] <= scores.shape[1] else scores.T
     best = np.sort(by_smaller)[:, -BEST_EXEMPLARS:]
     return float(best.sum()) / best.size
@@ -65,24 +69,29 @@ def agglomerate(
     return groups
 
 
-def score_links(engine: Engine, read: SignatureReader, changed: list[Group], groups: list[Group]) -> None:
-    """Scores each changed group against its nearest, and against those whose links to it are out of date."""
+def nearest_groups(changed: list[Group], groups: list[Group]) -> np.ndarray:
+    """For each changed group, the places of those whose global vectors are closest. It is among them itself."""
     vectors = np.stack([group.vector for group in groups])
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-6)
-    rows = max(1, SIMILARITIES // len(groups))
-    for start in range(0, len(changed), rows):
-        block = changed[start : start + rows]
-        nearest = top_indices(np.stack([group.vector for group in block]) @ vectors.T, NEIGHBOURS + 1)
-        for group, indices in zip(block, nearest.tolist(), strict=True):
-            candidates = dict.fromkeys([*(groups[index] for index in indices), *group.links])
-            others = [
-                each
-                for each in candidates
-                if each is not group and np.isnan(group.links.get(each, np.nan)) and group.may_join(each)
-            ]
-            scores = engine.match(read(group.exemplars), read(key for other in others for key in other.exemplars))
-            for other, end in zip(others, accumulate(len(other.exemplars) for other in others), strict=True):
-                group.links[other] = other.links[group] = linkage(scores[:, end - len(other.exemplars) : end])
+
+    def nearest(block: slice) -> np.ndarray:
+        return top_indices(np.stack([group.vector for group in changed[block]]) @ vectors.T, NEIGHBOURS + 1).copy()
+
+    return np.concatenate(on_all_cores(nearest, blocks(len(changed), GROUPS_AT_ONCE)))
+
+
+def score_links(engine: Engine, read: SignatureReader, changed: list[Group], groups: list[Group]) -> None:
+    """Scores each changed group against its nearest, and against those whose links to it are out of date."""
+    for group, indices in zip(changed, nearest_groups(changed, groups), strict=True):
+        candidates = dict.fromkeys([*(groups[index] for index in indices.tolist()), *group.links])
+        others = [
+            each
+            for each in candidates
+            if each is not group and isnan(group.links.get(each, nan)) and group.may_join(each)
+        ]
+        scores = engine.match(read(group.exemplars), read(key for other in others for key in other.exemplars))
+        for other, end in zip(others, accumulate(len(other.exemplars) for other in others), strict=True):
+            group.links[other] = other.links[group] = linkage(scores[:, end - len(other.exemplars) : end])
 
 
 def merge_round(groups: list[Group], thresholds: Thresholds, people: float) -> tuple[list[Group], set[Group]]:
@@ -125,4 +134,4 @@ def unlink(group: Group, absorbed: dict[Group, Group], bar: float) -> None:
     for other, score in links.items():
         other.links.pop(group, None)
         if not score <= bar and (partner := absorbed.get(other, other)) is not host:
-            host.links[partner] = partner.links[host] = np.nan
+            host.links[partner] = partner.links[host] = nan

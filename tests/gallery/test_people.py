@@ -41,6 +41,21 @@ def test_the_bar_rises_with_the_gallery_and_not_with_its_loose_crops():
     assert len(grouped(two_people(), growth=3, sightings=1200)) == 12
 
 
+@pytest.mark.parametrize(
+    ("others", "crowd", "link", "joins"),
+    [(300, -5, 1, True), (300, -0.5, 1, False), (300, -0.5, 3.5, True), (50, -0.5, 1, True)],
+    ids=["stands out", "among look-alikes", "beyond doubt", "small gallery"],
+)
+def test_two_groups_must_beat_their_look_alikes(others, crowd, link, joins):
+    owners = np.repeat(np.arange(2 + others), 4)
+    scores = np.full((len(owners),) * 2, crowd, float)
+    scores[:8, :8] = link
+    vectors = np.random.default_rng(0).normal(size=(2 + others, 16))
+    vectors[1] = vectors[0]
+    groups = [Group(np.flatnonzero(owners == n).tolist(), vector, [n]) for n, vector in enumerate(vectors)]
+    assert ([0, 1] in grouped(scores, groups, sightings=10_000)) == joins
+
+
 def test_known_people_never_merge_and_a_name_takes_a_surer_score():
     scores, vector = np.full((3, 3), 2.0), np.ones(2)
     assert grouped(scores, [Group([0], vector, person=1), Group([1], vector, person=2), Group([2], vector, [2])]) == [
