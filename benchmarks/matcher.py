@@ -16,7 +16,6 @@ import torch
 from qareid.runtime import Engine, Signatures
 from qareid.runtime.backends.cpu import Session
 from qareid.runtime.backends.instructions import supported_instruction_sets
-from qareid.runtime.bench import timings
 from qareid.runtime.support.cores import CORES, blocks, on_all_cores
 from qareid.runtime.synthetic import render_crowd
 
@@ -123,7 +122,7 @@ def main() -> None:
         ours: lambda: engine.match(query, gallery),
         "the cores' INT8 peak": lambda: on_all_cores(peak, [products // CORES] * CORES),
     } | contenders
-    timings(contenders[ours], 1)  # enough work that the back end loads its kernel
+    engine.backend.warm_up()
     times = side_by_side(contenders, arguments.seconds)
     rows = [
         [name, f"{1000 * count / ms:,.0f}", f"{ms / times[ours]:.2f}x", agreement.get(name, "")]

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from qareid.runtime.backends.cpu import CpuBackend
 from qareid.runtime.engine import SHORTLIST, Engine
 from qareid.runtime.images import decode_image, encode_image
 from qareid.runtime.support.latency import percentiles
@@ -40,7 +41,8 @@ def bench(engine: Engine, seconds: float = 1.0) -> dict[str, Any]:
     def per_second(work: Callable[[], object], items: int) -> int:
         return round(1000 * items / np.median(timings(work, seconds)))
 
-    timings(lambda: engine.match(queries, gallery), 0)  # enough work that the CPU back end loads its kernel
+    if isinstance(engine.backend, CpuBackend):
+        engine.backend.warm_up()
     pairs = per_second(lambda: engine.match(queries, gallery), len(queries) * len(gallery))
     throughput = {size: per_second(lambda size=size: engine.encode(crops[:size]), size) for size in BATCH_SIZES}  # type: ignore[misc]
     stages = {

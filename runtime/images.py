@@ -29,7 +29,7 @@ class Part(IntEnum):
 
 
 def find_images(folder: Path) -> list[Path]:
-    return find_files(folder, IMAGE_SUFFIXES)
+    return list(find_files(folder, IMAGE_SUFFIXES))
 
 
 def read_image(path: str | Path) -> np.ndarray:

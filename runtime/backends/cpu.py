@@ -18,7 +18,7 @@ ENCODE_PIXELS = 60_000  # per call and core: small batches keep the activations 
 GRAPH_PRODUCTS = 2**19  # per call: the graph stores them
 KERNEL_MAXIMA = 2**16  # per call
 PRODUCTS_WORTH_A_THREAD = 2**20
-PRODUCTS_WORTH_THE_KERNEL = 2**28  # in all: loading numba takes a second, which a small job does not repay
+PRODUCTS_WORTH_THE_KERNEL = 2**31  # in all: a smaller job does not repay the half second and 100 MB of loading numba
 
 
 class Session:
@@ -74,6 +74,10 @@ class CpuBackend:
 
         names = supported_instruction_sets()
         return FusedKernel(names[0], self.shapes.cells, self.shapes.channels) if names else None
+
+    def warm_up(self) -> None:
+        """Uses the kernel from the next match on, as a long job comes to."""
+        self.products = max(self.products, PRODUCTS_WORTH_THE_KERNEL)
 
     def encode(self, images: np.ndarray) -> dict[str, np.ndarray]:
         if len(images) < CORES:

@@ -1,7 +1,7 @@
 """Lists a camera folder, and gathers its files into scenes."""
 
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
 
@@ -16,10 +16,10 @@ from qareid.runtime.support.files import find_files
 SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES | {".heic"}  # HEIC cannot be read, and users should hear of it
 LONGEST_SCENE = 1000  # stills
 
-Stamp = tuple[int, int]  # a file's size and time of change
+Stamps = dict[str, tuple[int, int]]  # each file's size and time of change. A Path would take three times the memory.
 
 
-def list_folder(root: Path) -> tuple[dict[Path, Stamp], list[FileError]]:
+def list_folder(root: Path) -> tuple[Stamps, list[FileError]]:
     """The folder's stills and clips, and what could not be looked at."""
     stamps, problems = {}, list[FileError]()
     for path in find_files(root, SUFFIXES, problems.append):
@@ -34,20 +34,21 @@ def list_folder(root: Path) -> tuple[dict[Path, Stamp], list[FileError]]:
                 problems.append(FileError.of(error, path))
             continue
         if stat.S_ISREG(status.st_mode):
-            stamps[path] = (status.st_size, status.st_mtime_ns)
+            stamps[str(path)] = (status.st_size, status.st_mtime_ns)
         else:
             problems.append(FileError(path, "not an ordinary file"))
     return stamps, problems
 
 
-def gather_scenes(root: Path, stamps: Iterable[tuple[Path, Stamp]]) -> Iterator[Scene]:
+def gather_scenes(root: Path, stamps: Stamps) -> Iterator[Scene]:
     """Stills join one scene when their names put them on one camera, moments apart. Repeats are left out."""
 
     def sequence(source: Source) -> tuple[str, str]:
         numbered = source.naming.clock is not None and not source.naming.time
         return source.naming.camera, str(source.path.parent) if numbered else ""
 
-    sources = [Source(path, read_name(path, root), *stamp) for path, stamp in stamps if not is_repeat(path, root)]
+    files = zip(map(Path, stamps), stamps.values(), strict=True)
+    sources = (Source(path, read_name(path, root), *stamp) for path, stamp in files if not is_repeat(path, root))
     timed = []
     for source in sources:
         if source.naming.clock is None or is_video(source.path):

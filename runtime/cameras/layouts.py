@@ -62,7 +62,7 @@ REPEATS: list[tuple[str, Callable[[Path], bool]]] = [
 ]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Naming:
     camera: str
     time: datetime | None = None  # on the local clock

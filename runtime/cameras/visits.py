@@ -15,7 +15,7 @@ LARGEST_KEPT_FILE = 64_000  # bytes
 Box = tuple[int, int, int, int]  # left, top, right, bottom
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Source:
     path: Path
     naming: Naming

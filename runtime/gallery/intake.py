@@ -5,14 +5,15 @@ import os
 import sqlite3
 import time
 from collections import deque
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 
 from qareid.runtime.cameras.detector import DetectorMissingError, overlaps
-from qareid.runtime.cameras.folder import Stamp, gather_scenes
+from qareid.runtime.cameras.folder import Stamps, gather_scenes
 from qareid.runtime.cameras.reader import Reader
 from qareid.runtime.cameras.visits import Scene, Source, Visit
 from qareid.runtime.engine import Engine
@@ -28,15 +29,15 @@ BATCH = 64  # sightings that are encoded and committed together
 LONGEST_WAIT = 2.0  # seconds before a smaller batch is
 
 
-def unread(store: Store, stamps: dict[Path, Stamp]) -> dict[Path, Stamp]:
+def unread(store: Store, stamps: Stamps) -> Stamps:
     """The files that are new or changed."""
     query = "SELECT 1 FROM files WHERE path = ? AND size = ? AND modified = ?"
     return {path: stamp for path, stamp in stamps.items() if not store.value(query, os.fsencode(path), *stamp)}
 
 
-def known_problems(store: Store, present: Container[Path]) -> list[FileError]:
+def known_problems(store: Store, present: Stamps) -> list[FileError]:
     rows = store.execute("SELECT path, problem FROM files WHERE problem IS NOT NULL")
-    return [error for path, problem in rows if (error := FileError(os.fsdecode(path), problem)).path in present]
+    return [FileError(name, problem) for path, problem in rows if (name := os.fsdecode(path)) in present]
 
 
 def same_place(visit: Visit, offset: float | None, box: str) -> bool:
@@ -49,7 +50,7 @@ def same_place(visit: Visit, offset: float | None, box: str) -> bool:
 
 
 class Intake:
-    """Threads decode and detect ahead, while this one encodes and stores."""
+    """Threads decode and detect ahead, and another encodes, while this one stores."""
 
     def __init__(self, store: Store, engine: Engine, reader: Reader, oldest: float = -np.inf) -> None:
         self.store, self.engine, self.reader, self.oldest = store, engine, reader, oldest
@@ -57,19 +58,30 @@ class Intake:
         self.missing_detector: DetectorMissingError | None = None
         self.files_read = 0
 
-    def take(self, root: Path, stamps: dict[Path, Stamp]) -> None:
-        scenes = list(gather_scenes(root, stamps.items()))
+    def take(self, root: Path, stamps: Stamps) -> None:
+        scenes = self.read_ahead(gather_scenes(root, stamps))
+        pending: deque[tuple[list[Scene], Future[Signatures]]] = deque()
+        with ThreadPoolExecutor(1) as encoder, closing(scenes):
+            for batch, is_full in self.in_batches(
+                progress(scenes, "Reading", len(stamps), lambda scene: len(scene.sources))
+            ):
+                pending.append((batch, encoder.submit(self.encode, batch)))
+                while len(pending) > is_full:  # only while crops pour in does a batch wait for the next
+                    batch, encoding = pending.popleft()
+                    self.commit(batch, encoding.result(), root)
+
+    def in_batches(self, scenes: Iterable[Scene]) -> Iterator[tuple[list[Scene], bool]]:
         batch, sightings, since = [], 0, time.monotonic()
-        for scene in progress(self.read_ahead(scenes), "Reading", len(scenes)):
+        for scene in scenes:
             scene.visits = [visit for visit in scene.visits if visit.sightings[0].time >= self.oldest]
             batch.append(scene)
             sightings += sum(len(visit.sightings) for visit in scene.visits)
             if sightings >= BATCH or time.monotonic() - since > LONGEST_WAIT:
-                self.commit(batch, root)
+                yield batch, sightings >= BATCH
                 batch, sightings, since = [], 0, time.monotonic()
-        self.commit(batch, root)
+        yield batch, False
 
-    def read_ahead(self, scenes: Iterable[Scene]) -> Iterator[Scene]:
+    def read_ahead(self, scenes: Iterable[Scene]) -> Generator[Scene, None, None]:
         pending: deque[tuple[Scene, Future[Scene]]] = deque()
         files, pool = 0, ThreadPoolExecutor(CORES)
         self.reader.stopped.clear()
@@ -94,17 +106,18 @@ class Intake:
             self.postponed += [FileError(source.path, str(error)) for source in scene.sources]
             return Scene([])
 
-    def commit(self, scenes: list[Scene], root: Path) -> None:
+    def encode(self, scenes: list[Scene]) -> Signatures:
         crops = [sighting.pixels for scene in scenes for visit in scene.visits for sighting in visit.sightings]
         with self.reader.latency.measure("encode", len(crops)):
-            signatures = self.engine.encode(crops)
-        with self.reader.latency.measure("store", len(crops)), self.store.transaction():
+            return self.engine.encode(crops)
+
+    def commit(self, scenes: list[Scene], signatures: Signatures, root: Path) -> None:
+        with self.reader.latency.measure("store", len(signatures)), self.store.transaction():
             start = 0
             for scene in scenes:
                 count = sum(len(visit.sightings) for visit in scene.visits)
                 self.add_scene(scene, signatures[start : start + count], root)
                 start += count
-                scene.visits = []  # frees its crops
 
     def add_scene(self, scene: Scene, signatures: Signatures, root: Path) -> None:
         files, known, replaced = {}, set(), []

@@ -6,7 +6,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from qareid.runtime.cameras.folder import Stamp, list_folder
+from qareid.runtime.cameras.folder import Stamps, list_folder
 from qareid.runtime.cameras.reader import Reader
 from qareid.runtime.engine import Engine
 from qareid.runtime.errors import FileError, QaReidError
@@ -41,7 +41,7 @@ class Run:
         return result
 
     def watch(self, interval: float) -> Iterator[dict[str, Any]]:
-        handled: dict[Path, Stamp] = {}
+        handled: Stamps = {}
         next_expiry = next_report = 0.0
         while True:
             time.sleep(interval)
@@ -69,7 +69,7 @@ class Run:
         if self.store.setting("retain_days"):
             erasure.erase_visits(self.store, erasure.visits_before(self.store, self.oldest_kept()))
 
-    def read(self, files: dict[Path, Stamp]) -> dict[str, Any]:
+    def read(self, files: Stamps) -> dict[str, Any]:
         adopt_model(self.store, self.engine)
         if files:
             outdate_reports(self.store)

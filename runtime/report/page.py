@@ -17,14 +17,17 @@ POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-s
 
 def write_page(path: Path, title: str, script: str, data: dict[str, Any]) -> None:
     style, shared, own = (Path(__file__).with_name(name).read_text("utf-8") for name in ("page.css", "page.js", script))
-    payload = json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
-    page = (
+    head = (
         f'{MARK}<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">'
         f'<meta http-equiv="Content-Security-Policy" content="{POLICY}"><title>{title}</title><style>{style}</style>'
-        f'<body><script id="data" type="application/json">{payload}</script><script>{shared}{own}</script></html>'
+        '<body><script id="data" type="application/json">'
     )
-    with atomic_file(path, PRIVATE_FILE) as partial:
-        partial.write_text(page, "utf-8")
+    with atomic_file(path, PRIVATE_FILE) as partial, partial.open("w", encoding="utf-8") as page:
+        page.write(head)
+        page.writelines(
+            part.replace("<", "\\u003c") for part in json.JSONEncoder(separators=(",", ":")).iterencode(data)
+        )
+        page.write(f"</script><script>{shared}{own}</script></html>")
 
 
 def is_our_page(path: Path) -> bool:

@@ -11,11 +11,11 @@ from qareid.runtime.support.progress import log
 HIDDEN = (".", "@eaDir", "__MACOSX")  # the last two hold a NAS's thumbnails and an archive's resource forks
 
 
-def find_files(folder: Path, suffixes: Collection[str], skip: Callable[[FileError], None] = log) -> list[Path]:
+def find_files(folder: Path, suffixes: Collection[str], skip: Callable[[FileError], None] = log) -> Iterator[Path]:
     """Every visible file under `folder` with one of the lower-case `suffixes`, sorted. Follows each link once."""
     if not folder.is_dir():
         raise FileError(folder, "no such folder")
-    found, visited, root = [], set(), folder.resolve()
+    visited, root = set(), folder.resolve()
     for parent, folders, names in os.walk(folder, onerror=lambda error: skip(FileError.of(error)), followlinks=True):
         real = Path(parent).resolve()
         if real in visited or (parent != str(folder) and Path(parent).is_symlink() and real.is_relative_to(root)):
@@ -25,8 +25,7 @@ def find_files(folder: Path, suffixes: Collection[str], skip: Callable[[FileErro
         visited.add(real)
         folders[:] = sorted(name for name in folders if not name.startswith(HIDDEN))
         paths = (Path(parent, name) for name in sorted(names) if not name.startswith(HIDDEN))
-        found += [path for path in paths if path.suffix.lower() in suffixes]
-    return found
+        yield from (path for path in paths if path.suffix.lower() in suffixes)
 
 
 @contextmanager

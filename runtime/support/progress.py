@@ -1,10 +1,11 @@
 """Progress and log lines, on stderr so that stdout holds the result alone."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from operator import length_hint
 from typing import TypeVar
 
 from rich.console import Console
-from rich.progress import track
+from rich.progress import Progress
 
 Item = TypeVar("Item")
 console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
@@ -14,6 +15,15 @@ def log(message: object) -> None:
     console.print(str(message))
 
 
-def progress(items: Iterable[Item], label: str, total: int | None = None) -> Iterator[Item]:
-    """Yields `items` under a bar with the time left, shown on terminals only."""
-    yield from track(items, label, total, console=console, transient=True) if console.is_terminal else items
+def progress(
+    items: Iterable[Item], label: str, total: int | None = None, size: Callable[[Item], int] = lambda item: 1
+) -> Iterator[Item]:
+    """Yields `items` under a bar with the time left, shown on terminals only. `total` adds up their sizes."""
+    if not console.is_terminal:
+        yield from items
+        return
+    with Progress(console=console, transient=True) as bar:
+        task = bar.add_task(label, total=total or length_hint(items) or None)
+        for item in items:
+            yield item
+            bar.advance(task, size(item))

@@ -39,6 +39,7 @@ def test_the_kernel_and_the_graph_equal_one_oracle(engine, crowd, monkeypatch, k
     maxima = oracle_maxima(queries.records["cells"], gallery.records["cells"]).astype(np.float32)
     expected = engine.backend.head({"maxima": maxima, **cpu.matcher_inputs(queries, gallery)})["scores"]
     np.testing.assert_allclose(engine.match(queries, gallery), expected, atol=1e-4)
+    np.testing.assert_allclose(engine.match(gallery, queries), expected.T, atol=1e-4)
 
 
 def test_blank_and_tiny_crops_give_finite_scores(engine):
