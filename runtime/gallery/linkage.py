@@ -19,7 +19,7 @@ GROUPS_AT_ONCE = 32  # that look for their nearest: fewer would spend their time
 SIZEABLE = 4  # exemplars: more than one visit has
 CROWD_RANK, CROWD_MARGIN = 4, 4.0  # a link must beat a group's fourth best by so much
 # The most that this raises the bar, by the gallery's people. Among few, a crowd is one person who is seen very often.
-LARGEST_RISE = {100: 0.0, 300: 3.0}
+LARGEST_RISE = {100: 0.0, 400: 4.5}
 
 
 @dataclass(eq=False)

@@ -43,7 +43,7 @@ def test_the_bar_rises_with_the_gallery_and_not_with_its_loose_crops():
 
 @pytest.mark.parametrize(
     ("others", "crowd", "link", "joins"),
-    [(300, -5, 1, True), (300, -0.5, 1, False), (300, -0.5, 3.5, True), (50, -0.5, 1, True)],
+    [(400, -5, 1, True), (400, -0.5, 1, False), (400, -0.5, 4, True), (50, -0.5, 1, True)],
     ids=["stands out", "among look-alikes", "beyond doubt", "small gallery"],
 )
 def test_two_groups_must_beat_their_look_alikes(others, crowd, link, joins):
