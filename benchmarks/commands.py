@@ -53,14 +53,18 @@ def measure(*arguments: object) -> tuple[float, int]:
 
 def main() -> None:
     parser = ArgumentParser(description=__doc__)
-    parser.add_argument("crops", type=Path, help="a folder with ten times --count crops")
-    parser.add_argument("--count", type=int, default=1200)
+    parser.add_argument("crops", type=Path, help="a folder of crops")
+    parser.add_argument("--counts", type=int, nargs="+", default=[1000, 10_000], help="of them, in each run")
     parser.add_argument("--clip", type=Path)
     parser.add_argument("--detector", type=Path)
     arguments, rows = parser.parse_args(), []
     paths, engine = find_images(arguments.crops), Engine.load()
     crops = [read_image(path) for path in paths[:256]]
-    encoder_seconds = np.median(timings(lambda: engine.encode(crops), 0)) / 1000 / len(crops)
+    if len(paths) < max(arguments.counts):
+        parser.error(f"{arguments.crops} holds only {len(paths):,} images")
+
+    def encoder_seconds() -> float:
+        return np.median(timings(lambda: engine.encode(crops), 0)) / 1000 / len(crops)
 
     def add(name: str, *command: object, repeats: int = 1) -> float:
         seconds, memory = sorted(measure(*command) for _ in range(repeats))[repeats // 2]
@@ -71,16 +75,22 @@ def main() -> None:
         scratch = Path(name)
         add("`--help`", "--help", repeats=5)
         measure("demo", "--out", scratch)  # warms numba's cache
-        for count in (arguments.count, 10 * arguments.count):
-            (scratch / str(count)).mkdir()
+        for count in arguments.counts:
             for path in paths[:count]:
-                shutil.copy(path, scratch / str(count))
-            run = ["run", scratch / str(count), "--gallery", scratch / f"gallery{count}"]
-            seconds = add(f"`run`, {count:,} crops", *run)
-            rows[-1][-1] = f"{seconds / count / encoder_seconds:.2f}x the encoder's time"
+                (folder := scratch / str(count) / path.parent.name).mkdir(parents=True, exist_ok=True)
+                shutil.copy(path, folder)
+            run, trials = ["run", scratch / str(count), "--gallery", scratch / f"gallery{count}"], []
+            for _ in range(5 if count < 5000 else 1):
+                shutil.rmtree(run[-1], ignore_errors=True)
+                before, (seconds, memory), after = encoder_seconds(), measure(*run), encoder_seconds()
+                trials.append([seconds, memory, seconds / count / np.mean([before, after])])
+            seconds, memory, ratio = np.median(trials, 0)
+            rows.append(
+                [f"`run`, {count:,} crops", f"{seconds:.2f} s", int(memory), f"{ratio:.2f}x the encoder's time"]
+            )
         add("`run` again, nothing new", *run)
-        small = scratch / f"gallery{arguments.count}"
-        add(f"`search`, {arguments.count:,} sightings", "search", paths[0], "--gallery", small, repeats=5)
+        small = scratch / f"gallery{arguments.counts[0]}"
+        add(f"`search`, {arguments.counts[0]:,} sightings", "search", paths[0], "--gallery", small, repeats=5)
         milliseconds, memory = json.loads(
             subprocess.check_output([sys.executable, "-c", SEARCH_A_MILLION, small, paths[0]])
         )
