@@ -58,6 +58,11 @@ def decode_image(data: bytes, name: str | Path) -> np.ndarray:
         raise FileError(name, "not an image, or its header is cut") from None
     if width * height > MAX_PIXELS:
         raise too_large
+    return decode_pixels(data, name)
+
+
+def decode_pixels(data: bytes, name: str | Path) -> np.ndarray:
+    """For an image whose size is known to be safe."""
     image = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR_RGB)
     if image is None:
         raise FileError(name, "the image is cut or damaged")

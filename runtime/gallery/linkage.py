@@ -35,7 +35,10 @@ class Group:
     def may_join(self, other: "Group") -> bool:
         """Two known people never merge by themselves: identifiers and corrections last."""
         known = self.person is not None and other.person is not None
-        return not known and self.rivals.isdisjoint(other.visits) and other.rivals.isdisjoint(self.visits)
+        return not (known or self.met(other) or other.met(self))
+
+    def met(self, other: "Group") -> bool:
+        return bool(self.rivals) and not self.rivals.isdisjoint(other.visits)
 
     def crowd(self) -> float:
         scores = sorted(self.links.values(), reverse=True)
