@@ -93,7 +93,7 @@ def kernel_alone(engine: Engine, query: Signatures, gallery: Signatures) -> Matc
     kernel, parts = engine.backend.kernel, blocks(len(gallery), -(-len(gallery) // CORES))
     packed = kernel.pack(query.records["cells"])
     return lambda: np.concatenate(
-        on_all_cores(lambda block: kernel.maxima(packed, gallery.records[block])[0].mean((1, 2)), parts)
+        on_all_cores(lambda block: kernel.head_inputs(packed, gallery.records[block])["maxima"][0].mean((1, 2)), parts)
     )
 
 

@@ -99,7 +99,7 @@ class CpuBackend:
             rows, part = tile[0], gallery[tile[1]]
             inputs = matcher_inputs(queries[rows], part)
             if kernel:
-                inputs["maxima"] = kernel.maxima([each[rows] for each in packed], part.records)
+                inputs |= kernel.head_inputs([each[rows] for each in packed], part.records)
             scores[tile] = (self.head if kernel else self.matcher)(inputs)["scores"]
 
         most = KERNEL_MAXIMA // self.shapes.cells if kernel else GRAPH_PRODUCTS // pair_products

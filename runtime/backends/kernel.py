@@ -12,13 +12,15 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic, register_jitable
 
 from qareid.runtime.backends.instructions import I8, I32, INSTRUCTION_SETS, call
+from qareid.runtime.signatures import FIELDS
 
 LINE = 64  # bytes
 TAIL = 2  # cells: `edge` has 3 x 16 + 2
 LOWEST = np.iinfo(np.int32).min
 TO_UNSIGNED = np.uint32(0x80808080).astype(np.int32)  # XOR with it adds 128 to each of four int8
 PANELS = types.int32[:, :, :, ::1]
-KERNEL_TYPE = types.none(PANELS, PANELS, types.Array(types.int32, 2, "C", True), types.float32[:, :, :, ::1])
+RECORDS, FIELD = types.Array(types.int32, 2, "C", True), types.int32[:, ::1]
+KERNEL_TYPE = types.none(PANELS, PANELS, RECORDS, types.float32[:, :, :, ::1], types.UniTuple(FIELD, 3))
 literal_intrinsic: Any = intrinsic(prefer_literal=True)  # callers leave out the first argument
 
 
@@ -144,7 +146,7 @@ def compile_kernel(
     tail_start = panels * width * lanes
 
     @numba.njit(KERNEL_TYPE, nogil=True, cache=True)
-    def kernel(queries: np.ndarray, tails: np.ndarray, gallery: np.ndarray, maxima: np.ndarray) -> None:
+    def kernel(queries: np.ndarray, tails: np.ndarray, gallery: np.ndarray, maxima: np.ndarray, fields: tuple) -> None:
         unsigned, query_best = aligned(rows * quads), aligned(tail_start + lanes)
         row_best = aligned((rows + -rows % lanes) * lanes)
         for column in range(len(gallery)):  # iterating would lose the rows' layout, and copy them by gathers
@@ -153,6 +155,8 @@ def compile_kernel(
                 unsigned[index] = image[index] ^ TO_UNSIGNED
             for index in range(cells * quads, rows * quads):  # a repeated cell changes no maximum
                 unsigned[index] = unsigned[index - quads]
+            for quad in range(cells * quads, len(image), LINE // 4):
+                prefetch(address(image, len(image) + quad))
             for query in range(len(queries)):
                 for index in range(tail_start + lanes):
                     query_best[index] = LOWEST
@@ -175,6 +179,11 @@ def compile_kernel(
                     best_lanes(lanes, address(row_best, row * lanes), address(row_best, row))
                 for cell in range(cells):
                     maxima[query, column, 0, cell], maxima[query, column, 1, cell] = query_best[cell], row_best[cell]
+            start = np.uintp(cells * quads)  # unsigned indices need no check for negative ones
+            for field in fields:  # the head wants them contiguous, and the record is in cache now
+                for index in range(np.uintp(field.shape[1])):
+                    field[column, index] = image[start + index]
+                start += np.uintp(field.shape[1])
         unsigned[0] = query_best[0] = row_best[0] = 0  # numba frees an array after its last use by name
 
     return kernel
@@ -210,8 +219,12 @@ class FusedKernel:
         packed = aligned(sum(each.size for each in parts)).reshape(*panels.shape[:2], -1, panels.shape[2])
         return np.concatenate(parts, 2, out=packed)
 
-    def maxima(self, packed: list[np.ndarray], gallery: np.ndarray) -> np.ndarray:
-        """Q x G x 2 x N, as `bidirectional_maxima`. Reads `gallery`'s records in place: each begins with its cells."""
+    def head_inputs(self, packed: list[np.ndarray], gallery: np.ndarray) -> dict[str, np.ndarray]:
+        """`maxima`, as `bidirectional_maxima`, and the other fields. Reads `gallery`'s records in place."""
         maxima = np.empty((len(packed[0]), len(gallery), 2, gallery["cells"].shape[1]), np.float32)
-        self.kernel(*packed, np.ascontiguousarray(gallery).view(np.int32).reshape(len(gallery), -1), maxima)
-        return maxima
+        fields = {f"gallery_{name}": np.empty(gallery[name].shape, np.float32) for name in FIELDS[1:]}
+        records, *others = (
+            each.view(np.int32).reshape(len(gallery), -1) for each in (np.ascontiguousarray(gallery), *fields.values())
+        )
+        self.kernel(*packed, records, maxima, tuple(others))
+        return {"maxima": maxima, **fields}

@@ -61,8 +61,9 @@ def random_cells(seed, kind, shape):
 def test_the_kernel_is_exact(instruction_set, shape, seed, kind):
     records = signatures_of(random_cells(seed, kind, shape)).records
     fused = FusedKernel(instruction_set, *shape)
-    maxima = fused.maxima(fused.pack(records["cells"][:2]), records[1:])
-    assert np.array_equal(maxima, oracle_maxima(records["cells"][:2], records["cells"][1:]))
+    inputs = fused.head_inputs(fused.pack(records["cells"][:2]), records[1:])
+    assert np.array_equal(inputs["maxima"], oracle_maxima(records["cells"][:2], records["cells"][1:]))
+    assert np.array_equal(inputs["gallery_scale"], records["scale"][1:])
 
 
 @given(st.integers(0, 999), st.sampled_from(["normal", "extreme", "spiky"]), st.sampled_from([4, 64, 128, 1024]))
