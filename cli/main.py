@@ -1,5 +1,7 @@
 """The entry point. Commands import their work when they run, so that `--help` is quick."""
 
+import atexit
+import gc
 import os
 import sys
 from argparse import ArgumentParser
@@ -19,6 +21,7 @@ def main(argv: list[str] | None = None) -> int:
     arguments = parser.parse_args(argv)
     if "gallery" in arguments:  # NumPy's own threads would spin on the cores that ours work on
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    atexit.register(gc.freeze)  # spares the last collection, which takes longer than a search
     return execute(arguments.action, arguments, arguments.show)
 
 

@@ -47,22 +47,28 @@ def read_bytes(path: Path) -> bytes:
 
 
 def decode_image(data: bytes, name: str | Path) -> np.ndarray:
+    checked_header(data, name)
+    return decode_pixels(data, name)
+
+
+def checked_header(data: bytes, name: str | Path) -> Image.Image:
+    """Refuses what is no image, or too large a one, before any pixel is decoded."""
     if not data:
         raise FileError(name, "the file is empty")
     too_large = FileError(name, f"the image has more than {MAX_PIXELS:,} pixels")
     try:
-        width, height = Image.open(io.BytesIO(data)).size  # reads the header alone
+        header = Image.open(io.BytesIO(data))
     except Image.DecompressionBombError:
         raise too_large from None
     except (OSError, ValueError):
         raise FileError(name, "not an image, or its header is cut") from None
-    if width * height > MAX_PIXELS:
+    if header.width * header.height > MAX_PIXELS:
         raise too_large
-    return decode_pixels(data, name)
+    return header
 
 
 def decode_pixels(data: bytes, name: str | Path) -> np.ndarray:
-    """For an image whose size is known to be safe."""
+    """For an image whose header has been checked."""
     image = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR_RGB)
     if image is None:
         raise FileError(name, "the image is cut or damaged")

@@ -1,7 +1,6 @@
 """Turns stills and clips into visits."""
 
 import hashlib
-import io
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
@@ -18,7 +17,7 @@ from qareid.runtime.cameras.video import is_video, read_frames
 from qareid.runtime.cameras.visits import Scene, Sighting, Source, Visit
 from qareid.runtime.engine import is_rgb_image
 from qareid.runtime.errors import FileError, QaReidError
-from qareid.runtime.images import decode_image, read_bytes
+from qareid.runtime.images import checked_header, decode_image, decode_pixels, read_bytes
 from qareid.runtime.support.latency import Latency
 
 INPUTS = ("auto", "crops", "frames")
@@ -37,18 +36,18 @@ def looks_like_crop(height: int, width: int) -> bool:
     return shape > 1.1 and height <= 512 and not upright_frame
 
 
-def exif_time(data: bytes) -> datetime | None:
+def exif_time(header: Image.Image) -> datetime | None:
     with suppress(Exception):  # EXIF is often malformed, in ways that Pillow does not list
-        exif = Image.open(io.BytesIO(data)).getexif()
+        exif = header.getexif()
         text = exif.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.DateTimeOriginal) or exif[ExifTags.Base.DateTime]
         return datetime.strptime(text.strip("\0 "), "%Y:%m:%d %H:%M:%S")
     return None
 
 
-def time_of(source: Source, data: bytes = b"") -> float:
+def time_of(source: Source, header: Image.Image | None = None) -> float:
     """From the name, else from EXIF, else from the file."""
     naming = source.naming
-    time = naming.time or (data and exif_time(data)) or datetime.fromtimestamp(source.modified / 1e9)
+    time = naming.time or (header and exif_time(header)) or datetime.fromtimestamp(source.modified / 1e9)
     return to_seconds(datetime.combine(naming.day, time.time()) if naming.day and not naming.time else time)
 
 
@@ -110,11 +109,11 @@ class Reader:
             try:
                 with self.latency.measure("decode"):
                     data, source.opened = read_bytes(source.path), True
-                    image = decode_image(data, source.path)
+                    header, image = checked_header(data, source.path), decode_pixels(data, source.path)
             except FileError as error:
                 source.problem = error.reason
                 continue
-            source.digest, time, clock = hashlib.sha256(data).digest(), time_of(source, data), source.naming.clock
+            source.digest, time, clock = hashlib.sha256(data).digest(), time_of(source, header), source.naming.clock
             if self.is_crop(image, source.naming):
                 sighting = Sighting.whole(source, time, image, data)
                 scene.visits.append(Visit([sighting], sighting.box, -1, -1))
