@@ -19,9 +19,9 @@ def main(argv: list[str] | None = None) -> int:
     models.add_commands(commands)
     training.add_commands(commands)
     arguments = parser.parse_args(argv)
-    if "gallery" in arguments:  # NumPy's own threads would spin on the cores that ours work on
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    atexit.register(gc.freeze)  # spares the last collection, which takes longer than a search
+    if "gallery" in arguments:
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's threads would spin on the cores that ours work on
+        atexit.register(gc.freeze)  # spares the last collection, which takes longer than a search
     return execute(arguments.action, arguments, arguments.show)
 
 

@@ -76,7 +76,7 @@ class CpuBackend:
         return FusedKernel(names[0], self.shapes.cells, self.shapes.channels) if names else None
 
     def warm_up(self) -> None:
-        """Uses the kernel from the next match on, as a long job comes to."""
+        """Uses the kernel from the next match on, as it would after a long job."""
         self.products = max(self.products, PRODUCTS_WORTH_THE_KERNEL)
 
     def encode(self, images: np.ndarray) -> dict[str, np.ndarray]:

@@ -62,11 +62,10 @@ class Intake:
         scenes = self.read_ahead(gather_scenes(root, stamps))
         pending: deque[tuple[list[Scene], Future[Signatures]]] = deque()
         with ThreadPoolExecutor(1) as encoder, closing(scenes):
-            for batch, is_full in self.in_batches(
-                progress(scenes, "Reading", len(stamps), lambda scene: len(scene.sources))
-            ):
+            counted = progress(scenes, "Reading", len(stamps), lambda scene: len(scene.sources))
+            for batch, is_full in self.in_batches(counted):
                 pending.append((batch, encoder.submit(self.encode, batch)))
-                while len(pending) > is_full:  # only while crops pour in does a batch wait for the next
+                while len(pending) > (1 if is_full else 0):  # a batch waits for the next only while crops pour in
                     batch, encoding = pending.popleft()
                     self.commit(batch, encoding.result(), root)
 

@@ -38,6 +38,7 @@ class Group:
         return not (known or self.met(other) or other.met(self))
 
     def met(self, other: "Group") -> bool:
+        # Most groups have no rivals, and `isdisjoint` would still walk the other's visits.
         return bool(self.rivals) and not self.rivals.isdisjoint(other.visits)
 
     def crowd(self) -> float:

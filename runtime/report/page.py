@@ -22,11 +22,10 @@ def write_page(path: Path, title: str, script: str, data: dict[str, Any]) -> Non
         f'<meta http-equiv="Content-Security-Policy" content="{POLICY}"><title>{title}</title><style>{style}</style>'
         '<body><script id="data" type="application/json">'
     )
+    payload = json.JSONEncoder(separators=(",", ":")).iterencode(data)  # in parts: whole copies would take tens of MB
     with atomic_file(path, PRIVATE_FILE) as partial, partial.open("w", encoding="utf-8") as page:
         page.write(head)
-        page.writelines(
-            part.replace("<", "\\u003c") for part in json.JSONEncoder(separators=(",", ":")).iterencode(data)
-        )
+        page.writelines(part.replace("<", "\\u003c") for part in payload)
         page.write(f"</script><script>{shared}{own}</script></html>")
 
 
