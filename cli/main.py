@@ -19,7 +19,7 @@ def main(argv: list[str] | None = None) -> int:
     models.add_commands(commands)
     training.add_commands(commands)
     arguments = parser.parse_args(argv)
-    if "gallery" in arguments:
+    if argv is None and "gallery" in arguments:  # the process is ours
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's threads would spin on the cores that ours work on
         atexit.register(gc.freeze)  # spares the last collection, which takes longer than a search
     return execute(arguments.action, arguments, arguments.show)
