@@ -60,9 +60,9 @@ class Intake:
 
     def take(self, root: Path, stamps: Stamps) -> None:
         scenes = self.read_ahead(gather_scenes(root, stamps))
+        counted = progress(scenes, "Reading", len(stamps), lambda scene: len(scene.sources))
         pending: deque[tuple[list[Scene], Future[Signatures]]] = deque()
-        with ThreadPoolExecutor(1) as encoder, closing(scenes):
-            counted = progress(scenes, "Reading", len(stamps), lambda scene: len(scene.sources))
+        with ThreadPoolExecutor(1) as encoder, closing(scenes), closing(counted):
             for batch, is_full in self.in_batches(counted):
                 pending.append((batch, encoder.submit(self.encode, batch)))
                 while len(pending) > (1 if is_full else 0):  # a batch waits for the next only while crops pour in

@@ -1,6 +1,6 @@
 """Progress and log lines, on stderr so that stdout holds the result alone."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from operator import length_hint
 from typing import TypeVar
 
@@ -17,7 +17,7 @@ def log(message: object) -> None:
 
 def progress(
     items: Iterable[Item], label: str, total: int | None = None, size: Callable[[Item], int] = lambda item: 1
-) -> Iterator[Item]:
+) -> Generator[Item, None, None]:
     """Yields `items` under a bar with the time left, shown on terminals only. `total` adds up their sizes."""
     if not console.is_terminal:
         yield from items
