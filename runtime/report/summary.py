@@ -7,9 +7,8 @@ from typing import Any
 
 from qareid.runtime.gallery.people import exemplars_in
 from qareid.runtime.gallery.storage.store import IN_LIST, PRIVATE_FILE, Store, describe_sighting, label, listed
-from qareid.runtime.images import decode_pixels
+from qareid.runtime.images import decode_image
 from qareid.runtime.report.page import picture, write_page
-from qareid.runtime.support.cores import blocks, on_all_cores
 from qareid.runtime.support.files import atomic_file
 
 REPORT_FILES = ("report.html", "sightings.csv")
@@ -29,7 +28,6 @@ COLUMNS = (
 )
 MOST_PICTURES = 4000  # about 12 MB
 MOST_SKIPPED = 500
-CROPS_AT_ONCE = 256
 
 
 def outdate_reports(store: Store) -> None:
@@ -62,14 +60,6 @@ def write_table(store: Store, path: Path) -> None:
             writer.writerow([as_text(row[column]) for column in COLUMNS])
 
 
-def pictures_of(store: Store, sightings: list[int]) -> dict[int, str]:
-    pictures = []
-    for block in blocks(len(sightings), CROPS_AT_ONCE):
-        crops = map(store.crop, sightings[block])
-        pictures += on_all_cores(lambda crop: picture(decode_pixels(crop, store.path)), crops)
-    return dict(zip(sightings, pictures, strict=True))
-
-
 def summary(store: Store) -> dict[str, Any]:
     cameras: dict[str, int] = {}
     visits: dict[int, list[int]] = defaultdict(list)  # by person: time and camera number, in turn
@@ -86,10 +76,8 @@ def summary(store: Store) -> dict[str, Any]:
             f"SELECT id FROM sightings WHERE id {IN_LIST} ORDER BY time", listed(exemplars_in(exemplars)[:share])
         )
         left -= len(shown)
-        people.append({"id": label(person, None), "name": name, "crops": shown, "visits": visits[person]})
-    pictures = pictures_of(store, [key for person in people for key in person["crops"]])
-    for each in people:
-        each["crops"] = [pictures[key] for key in each["crops"]]
+        crops = [picture(decode_image(store.crop(key), store.path)) for key in shown]
+        people.append({"id": label(person, None), "name": name, "crops": crops, "visits": visits[person]})
     run = store.setting("last_run", {})
     skipped = run.get("skipped", [])
     return {

@@ -149,6 +149,14 @@ def test_a_damaged_gallery_is_refused_and_left_alone(run, damage, cause):
     assert "gallery.sqlite" in message and cause in message and path.read_bytes() == before
 
 
+def test_a_damaged_crop_is_refused_in_one_line(run):
+    qareid(*run)
+    with sqlite3.connect(run[-1] / "gallery.sqlite") as connection:
+        connection.execute("UPDATE crops SET image = x''")
+    connection.close()
+    assert "gallery.sqlite" in refusal("people", "name", "P1", "Ada", "--gallery", run[-1])
+
+
 def test_only_its_owner_can_read_a_gallery(gallery, cameras):
     gallery.run(cameras), gallery.search(crop(0), report=gallery.store.folder / "search.html")
     modes = {
