@@ -9,6 +9,7 @@ import onnxruntime
 from qareid.calibration.trunks import Trunks
 from qareid.runtime.errors import FileError
 from qareid.runtime.images import find_images, read_image, resize
+from qareid.runtime.support.cores import blocks
 from qareid.runtime.support.progress import progress
 
 FEWEST_IMAGES = 32
@@ -39,8 +40,8 @@ def measure_ranges(encoder: onnx.ModelProto, images: np.ndarray) -> Ranges:
     probed.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
     session = onnxruntime.InferenceSession(probed.SerializeToString(), providers=["CPUExecutionProvider"])
     extremes = [
-        [(values.min(), values.max()) for values in session.run(names, {"images": images[start : start + BATCH]})]
-        for start in progress(range(0, len(images), BATCH), "Calibrating")
+        [(values.min(), values.max()) for values in session.run(names, {"images": images[block]})]
+        for block in progress(blocks(len(images), BATCH), "Calibrating")
     ]
     ranges = zip(names, np.mean(extremes, 0).tolist(), strict=True)
     return {trunks.labels[name]: (min(low, 0.0), max(high, 1e-6)) for name, (low, high) in ranges}

@@ -9,6 +9,7 @@ import numpy as np
 from qareid.runtime.errors import QaReidError
 from qareid.runtime.images import resize
 from qareid.runtime.signatures import Shapes, Signatures, fill_records
+from qareid.runtime.support.cores import blocks
 from qareid.runtime.thresholds import Thresholds
 
 SHORTLIST = 128
@@ -67,8 +68,7 @@ class Engine:
             if not is_rgb_image(crop):
                 found = f"{crop.dtype} {crop.shape}" if isinstance(crop, np.ndarray) else type(crop).__name__
                 raise QaReidError(f"crop {number} must be an H x W x 3 uint8 RGB array, not {found}")
-        for start in range(0, len(crops), ENCODE_BLOCK):
-            block = slice(start, start + ENCODE_BLOCK)
+        for block in blocks(len(crops), ENCODE_BLOCK):
             images = np.stack([resize(crop, self.shapes.height, self.shapes.width) for crop in crops[block]])
             yield block, self.backend.encode(images)
 

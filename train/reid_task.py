@@ -14,6 +14,7 @@ from qareid.runtime.errors import QaReidError
 from qareid.runtime.evaluation.datasets import Protocol, Sample, albums_of
 from qareid.runtime.evaluation.scoring import evaluate, with_swapped
 from qareid.runtime.images import read_image, resize
+from qareid.runtime.support.cores import blocks
 from qareid.runtime.support.progress import progress
 from qareid.train.checkpoint import Checkpoint, load_strictly
 from qareid.train.config import Config
@@ -103,8 +104,8 @@ class ReidTask(Task):
         return PersonBatches(self.people, self.parts_of, self.neighbours.cpu().numpy(), self.config, rank)
 
     def parse_everyone(self) -> None:
-        for start in progress(range(0, len(self.samples), 64), "Parsing"):
-            block = self.samples[start : start + 64]
+        for part in progress(blocks(len(self.samples), 64), "Parsing"):
+            block = self.samples[part]
             images = torch.from_numpy(np.stack([resize(read_image(sample.path), *PARSER_SIZE) for sample in block]))
             parts = self.model.encoder.parse(images.to(self.neighbours.device))
             self.parsed.update(zip(block, parts.byte().cpu().numpy(), strict=True))

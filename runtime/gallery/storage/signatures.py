@@ -15,6 +15,7 @@ from qareid.runtime.gallery.storage.store import Store, printable
 from qareid.runtime.gallery.storage.vectors import to_bytes
 from qareid.runtime.images import decode_image
 from qareid.runtime.signatures import SignatureReader, Signatures
+from qareid.runtime.support.cores import blocks
 from qareid.runtime.support.progress import log, progress
 
 CACHE_BYTES = 2**24
@@ -76,8 +77,8 @@ def adopt_model(store: Store, engine: Engine) -> None:
         )
         if remaining:
             log(f"{store.folder} was made with another model; encoding its {len(remaining):,} crops again")
-        for start in progress(range(0, len(remaining), BLOCK), "Encoding"):
-            block = remaining[start : start + BLOCK]
+        for part in progress(blocks(len(remaining), BLOCK), "Encoding"):
+            block = remaining[part]
             signatures = engine.encode(
                 [decode_image(store.crop(key), f"{store.path}, sighting {key}") for key in block]
             )
