@@ -74,7 +74,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         add("`--help`", "--help", repeats=5)
-        measure("demo", "--out", scratch)  # warms numba's cache
+        engine.backend.warm_up()
+        engine.match(*[engine.encode(crops[:1])] * 2)  # fills numba's cache
         for count in arguments.counts:
             for path in paths[:count]:
                 (folder := scratch / str(count) / path.parent.name).mkdir(parents=True, exist_ok=True)
