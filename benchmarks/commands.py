@@ -13,7 +13,7 @@ import numpy as np
 
 from qareid.runtime import Engine, read_image
 from qareid.runtime.bench import timings
-from qareid.runtime.images import find_images
+from qareid.runtime.inference.images import find_images
 
 from timing import print_machine, print_table
 

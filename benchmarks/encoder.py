@@ -11,8 +11,8 @@ import openvino
 import torch
 
 from qareid.runtime import Engine
-from qareid.runtime.images import resize
-from qareid.runtime.parity import relative_errors
+from qareid.runtime.inference.images import resize
+from qareid.runtime.inference.parity import relative_errors
 from qareid.runtime.synthetic import render_crowd
 from qareid.train.model.network import QaReid
 

@@ -14,8 +14,8 @@ import openvino
 import torch
 
 from qareid.runtime import Engine, Signatures
-from qareid.runtime.backends.cpu import Session
-from qareid.runtime.backends.instructions import supported_instruction_sets
+from qareid.runtime.inference.backends.cpu import Session
+from qareid.runtime.inference.backends.instructions import supported_instruction_sets
 from qareid.runtime.support.cores import CORES, blocks, on_all_cores
 from qareid.runtime.synthetic import render_crowd
 

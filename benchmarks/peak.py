@@ -7,8 +7,8 @@ import numba
 from llvmlite import ir
 from numba.core import cgutils, types
 
-from qareid.runtime.backends.instructions import I32, INSTRUCTION_SETS
-from qareid.runtime.backends.kernel import literal_intrinsic
+from qareid.runtime.inference.backends.instructions import I32, INSTRUCTION_SETS
+from qareid.runtime.inference.backends.kernel import literal_intrinsic
 
 CHAINS = 12  # independent sums, which hide the instructions' latency
 

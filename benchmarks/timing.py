@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from qareid.runtime.bench import timings
-from qareid.runtime.bundle import DEFAULT_CHECKPOINT
-from qareid.runtime.images import encode_image
+from qareid.runtime.inference.bundle import DEFAULT_CHECKPOINT
+from qareid.runtime.inference.images import encode_image
 from qareid.runtime.support.cores import CORES
 from qareid.runtime.support.files import cache_folder
 from qareid.runtime.synthetic import render_crowd

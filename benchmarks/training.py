@@ -7,8 +7,8 @@ from pathlib import Path
 
 import torch
 
-from qareid.runtime.bundle import DEFAULT_CHECKPOINT
 from qareid.runtime.evaluation.datasets import load_dataset
+from qareid.runtime.inference.bundle import DEFAULT_CHECKPOINT
 from qareid.train.config import PRESETS
 from qareid.train.loop import Run, best_device, mixed_precision
 from qareid.train.model.encoder import Encoder

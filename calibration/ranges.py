@@ -8,7 +8,7 @@ import onnxruntime
 
 from qareid.calibration.trunks import Trunks
 from qareid.runtime.errors import FileError
-from qareid.runtime.images import find_images, read_image, resize
+from qareid.runtime.inference.images import find_images, read_image, resize
 from qareid.runtime.support.cores import blocks
 from qareid.runtime.support.progress import progress
 

@@ -6,21 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from qareid.runtime.engine import Engine
 from qareid.runtime.errors import QaReidError
 from qareid.runtime.evaluation.datasets import Sample, albums_of
 from qareid.runtime.evaluation.metrics import pairwise_figures
 from qareid.runtime.evaluation.scoring import encode_samples
-from qareid.runtime.gallery.linkage import Group, agglomerate
-from qareid.runtime.signatures import Signatures
-from qareid.runtime.support.progress import log
-from qareid.runtime.thresholds import (
+from qareid.runtime.identity.linkage import Group, agglomerate
+from qareid.runtime.inference.engine import Engine
+from qareid.runtime.inference.signatures import Signatures
+from qareid.runtime.inference.thresholds import (
     SIGHTINGS_PER_PERSON,
     UNKNOWN_SITE_PEOPLE,
     Thresholds,
     effective_people,
     usual_score,
 )
+from qareid.runtime.support.progress import log
 
 FALSE_MATCH_RATE = 0.03
 GROUPING_PRECISION = 0.95

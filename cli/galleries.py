@@ -14,7 +14,7 @@ from qareid.runtime.errors import FileError, QaReidError
 from qareid.runtime.support.command import Result
 
 
-def open_gallery(arguments: Namespace, create: bool = False) -> "runtime.Gallery":
+def open_gallery(arguments: Namespace, create: bool = False) -> runtime.Gallery:
     engine = runtime.Engine.load(arguments.bundle) if "bundle" in arguments else None
     return runtime.Gallery(arguments.gallery, engine, create)
 
@@ -41,7 +41,7 @@ def run(arguments: Namespace) -> Result:
         return gallery.run(arguments.folder, retain_days=arguments.retain, **reading(arguments))
 
 
-def watch(gallery: "runtime.Gallery", arguments: Namespace) -> Result:
+def watch(gallery: runtime.Gallery, arguments: Namespace) -> Result:
     """Until Ctrl-C, or a service manager's SIGTERM."""
     from qareid.runtime.support.progress import log
 

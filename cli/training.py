@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from qareid.train.data.masks import MaskFolder
 
 
-def masks_of(arguments: Namespace) -> "MaskFolder | None":
+def masks_of(arguments: Namespace) -> MaskFolder | None:
     from qareid.train.data.masks import MaskFolder
 
     if bool(arguments.masks) != bool(arguments.labels):
@@ -22,7 +22,7 @@ def masks_of(arguments: Namespace) -> "MaskFolder | None":
 
 
 def parser_of(arguments: Namespace) -> Path:
-    from qareid.runtime.bundle import DEFAULT_CHECKPOINT
+    from qareid.runtime.inference.bundle import DEFAULT_CHECKPOINT
 
     return arguments.parser or DEFAULT_CHECKPOINT
 

@@ -10,10 +10,10 @@ from qareid.calibration.qdq import quantize_for_cpu, quantize_for_tensorrt
 from qareid.calibration.ranges import Ranges, calibration_images, measure_ranges
 from qareid.export import graphs
 from qareid.export.half import to_half
-from qareid.runtime.backends.loading import graph_engine
-from qareid.runtime.bundle import Bundle, Manifest
 from qareid.runtime.errors import FileError
-from qareid.runtime.parity import REFERENCE_FILE, Outputs, check_parity
+from qareid.runtime.inference.backends.loading import graph_engine
+from qareid.runtime.inference.bundle import Bundle, Manifest
+from qareid.runtime.inference.parity import REFERENCE_FILE, Outputs, check_parity
 from qareid.runtime.support.progress import log
 from qareid.runtime.synthetic import render_crowd
 from qareid.train.model.network import QaReid

@@ -8,11 +8,11 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from qareid.runtime.backends.cuda import LIBRARIES, Gpu, NoGpuError
-from qareid.runtime.backends.loading import UNVERIFIED, graph_engine, reference_outputs, verify_engines
-from qareid.runtime.bundle import DEFAULT_CHECKPOINT, MANIFEST, Bundle, replaced_folder
 from qareid.runtime.errors import FileError, QaReidError
-from qareid.runtime.parity import check_parity
+from qareid.runtime.inference.backends.cuda import LIBRARIES, Gpu, NoGpuError
+from qareid.runtime.inference.backends.loading import UNVERIFIED, graph_engine, reference_outputs, verify_engines
+from qareid.runtime.inference.bundle import DEFAULT_CHECKPOINT, MANIFEST, Bundle, replaced_folder
+from qareid.runtime.inference.parity import check_parity
 from qareid.runtime.support.progress import log
 
 

@@ -10,8 +10,8 @@ from qareid.calibration.ranges import calibration_images, measure_ranges
 from qareid.calibration.thresholds import add_thresholds
 from qareid.export.build import build
 from qareid.export.graphs import export_encoder
-from qareid.runtime.bundle import DEFAULT_BUNDLE, DEFAULT_CHECKPOINT
 from qareid.runtime.evaluation.datasets import load_dataset
+from qareid.runtime.inference.bundle import DEFAULT_BUNDLE, DEFAULT_CHECKPOINT
 from qareid.runtime.support.command import show_plainly
 from qareid.train.model.network import QaReid
 from qareid.train.reid_task import split_people

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.export import Dim
 
 from qareid.export.gpu import plugin
-from qareid.runtime.signatures import FIELDS, Shapes
+from qareid.runtime.inference.signatures import FIELDS, Shapes
 from qareid.train.model.matcher import Matcher, Side, bidirectional_maxima
 from qareid.train.model.network import OUTPUTS, QaReid
 

@@ -6,9 +6,9 @@ from typing import Any
 from qareid.calibration.plot import trade_off_plot
 from qareid.calibration.thresholds import FALSE_MATCH_RATE, calibrate
 from qareid.export.build import staging_folder
-from qareid.runtime.bundle import Bundle
-from qareid.runtime.engine import Engine
 from qareid.runtime.evaluation.datasets import person_samples
+from qareid.runtime.inference.bundle import Bundle
+from qareid.runtime.inference.engine import Engine
 
 PLOT_FILE = "thresholds.svg"
 

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 if TYPE_CHECKING:
-    from qareid.runtime.engine import Engine
     from qareid.runtime.errors import FileError, QaReidError
     from qareid.runtime.gallery.api import Gallery
-    from qareid.runtime.images import read_image
-    from qareid.runtime.signatures import Signatures
+    from qareid.runtime.inference.engine import Engine
+    from qareid.runtime.inference.images import read_image
+    from qareid.runtime.inference.signatures import Signatures
 
 __all__ = ["Engine", "FileError", "Gallery", "QaReidError", "Signatures", "read_image"]
-_MODULES = ["engine", "errors", "gallery.api", "errors", "signatures", "images"]
+_MODULES = ["inference.engine", "errors", "gallery.api", "errors", "inference.signatures", "inference.images"]
 
 
 def __getattr__(name: str) -> Any:

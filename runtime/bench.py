@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from qareid.runtime.backends.cpu import CpuBackend
-from qareid.runtime.engine import SHORTLIST, Engine
-from qareid.runtime.images import decode_image, encode_image
+from qareid.runtime.inference.backends.cpu import CpuBackend
+from qareid.runtime.inference.engine import SHORTLIST, Engine
+from qareid.runtime.inference.images import decode_image, encode_image
 from qareid.runtime.support.latency import percentiles
 from qareid.runtime.synthetic import render_crowd
 

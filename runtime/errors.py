@@ -15,7 +15,7 @@ class FileError(QaReidError):
         self.path, self.reason = Path(path), reason
 
     @classmethod
-    def of(cls, error: OSError, path: str | Path | None = None) -> "FileError":
+    def of(cls, error: OSError, path: str | Path | None = None) -> FileError:
         return cls(path or error.filename, (error.strerror or str(error)).lower())
 
     def __str__(self) -> str:

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from qareid.runtime.images import Part, encode_image, resize, resize_labels
+from qareid.runtime.inference.images import Part, encode_image, resize, resize_labels
 
 HEIGHT, WIDTH, OVERSAMPLING = 128, 64, 3
 SKIN_TONES = np.array([[232, 196, 170], [196, 148, 116], [140, 96, 70], [84, 58, 44]])
@@ -29,7 +29,7 @@ class Figure:
     hem: float  # and of a leg
 
     @classmethod
-    def numbered(cls, person: int) -> "Figure":
+    def numbered(cls, person: int) -> Figure:
         rng = np.random.default_rng([1, person])
         skin, hair = (table[person % len(table)] + rng.uniform(-8, 8, 3) for table in (SKIN_TONES, HAIR_COLOURS))
         girth, stature = 0.8 + 0.55 * (person * 0.382 % 1), 0.86 + 0.14 * (person * 0.73 % 1)

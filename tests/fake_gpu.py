@@ -16,7 +16,7 @@ import numpy as np
 import onnx
 
 from qareid.export.gpu import engines
-from qareid.runtime.backends.cpu import Session
+from qareid.runtime.inference.backends.cpu import Session
 
 
 class Machine:

@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 
 from qareid.cli.main import main
-from qareid.runtime.images import encode_image
-from qareid.runtime.signatures import Shapes, Signatures, fill_records
+from qareid.runtime.inference.images import encode_image
+from qareid.runtime.inference.signatures import Shapes, Signatures, fill_records
 from qareid.runtime.synthetic import render_person
 
 TINY = [

@@ -30,7 +30,7 @@ class Checkpoint:
             partial.write_bytes(save(tensors, {"qareid": json.dumps(header)}))
 
     @classmethod
-    def read(cls, path: Path, *kinds: str) -> "Checkpoint":
+    def read(cls, path: Path, *kinds: str) -> Checkpoint:
         if not path.is_file():
             raise FileError(path, "no such file")
         try:

@@ -70,7 +70,7 @@ class Config:
         """The settings that decide what the model computes: those before `pretrained`."""
         return dict(takewhile(lambda setting: setting[0] != "pretrained", vars(self).items()))
 
-    def override(self, settings: list[str]) -> "Config":
+    def override(self, settings: list[str]) -> Config:
         """A copy with `name=value` settings applied."""
         changes: dict[str, Any] = {}
         for name, _, text in (setting.partition("=") for setting in settings):
@@ -79,7 +79,7 @@ class Config:
             kind = type(getattr(self, name))
             try:
                 changes[name] = {"true": True, "false": False}[text.lower()] if kind is bool else kind(text)
-            except (KeyError, ValueError):
+            except KeyError, ValueError:
                 raise QaReidError(f"{name} takes a value of type {kind.__name__}, not '{text}'") from None
         return replace(self, **changes)
 

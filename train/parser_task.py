@@ -10,7 +10,7 @@ from torch.nn import functional
 from torch.utils.data import Dataset
 
 from qareid.runtime.errors import FileError
-from qareid.runtime.images import Part
+from qareid.runtime.inference.images import Part
 from qareid.train.checkpoint import Checkpoint
 from qareid.train.config import Config
 from qareid.train.data.augment import as_passer_by, augment, degrade

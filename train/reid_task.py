@@ -13,7 +13,7 @@ from torch.utils.data import Dataset
 from qareid.runtime.errors import QaReidError
 from qareid.runtime.evaluation.datasets import Protocol, Sample, albums_of
 from qareid.runtime.evaluation.scoring import evaluate, with_swapped
-from qareid.runtime.images import read_image, resize
+from qareid.runtime.inference.images import read_image, resize
 from qareid.runtime.support.cores import blocks
 from qareid.runtime.support.progress import progress
 from qareid.train.checkpoint import Checkpoint, load_strictly

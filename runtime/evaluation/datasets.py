@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from qareid.runtime.errors import FileError
-from qareid.runtime.images import find_images
+from qareid.runtime.inference.images import find_images
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from qareid.runtime.images import Part, resize, resize_labels
+from qareid.runtime.inference.images import Part, resize, resize_labels
 
 
 def clothes_mask(image: np.ndarray, parts: np.ndarray) -> np.ndarray:

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from qareid.runtime.engine import Engine, top_indices
 from qareid.runtime.errors import QaReidError
 from qareid.runtime.evaluation.datasets import Protocol, Sample
 from qareid.runtime.evaluation.dressing import cloth_of, clothes_mask, dress
 from qareid.runtime.evaluation.metrics import Metrics
-from qareid.runtime.images import read_image
-from qareid.runtime.signatures import Signatures
+from qareid.runtime.inference.engine import Engine, top_indices
+from qareid.runtime.inference.images import read_image
+from qareid.runtime.inference.signatures import Signatures
 from qareid.runtime.support.progress import progress
 
 BLOCK = 256  # images, or rows of scores, in memory at a time
@@ -48,8 +48,8 @@ def encode_swapped(engine: Engine, samples: list[Sample], pool: Sequence[Sample]
 
     def read(block: slice) -> list[np.ndarray]:
         wearers, givers = ([read_image(sample.path) for sample in side[block]] for side in (samples, donors))
-        covers = map(clothes_mask, wearers, engine.parse(wearers))
-        return list(map(dress, wearers, covers, map(cloth_of, givers, engine.parse(givers))))
+        covers = map(clothes_mask, wearers, engine.parse(wearers), strict=True)
+        return list(map(dress, wearers, covers, map(cloth_of, givers, engine.parse(givers), strict=True), strict=True))
 
     return encode_blocks(engine, len(samples), read)
 

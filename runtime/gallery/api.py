@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from qareid.runtime.cameras.reader import Photo, Reader
-from qareid.runtime.engine import Engine
 from qareid.runtime.errors import FileError, QaReidError
 from qareid.runtime.gallery import erasure, people
 from qareid.runtime.gallery.enrolment import enroll
 from qareid.runtime.gallery.run import Run
 from qareid.runtime.gallery.search import Searcher
-from qareid.runtime.gallery.storage.signatures import adopt_model
-from qareid.runtime.gallery.storage.store import Store, describe_sighting
-from qareid.runtime.report.explanation import write_explanation
-from qareid.runtime.report.summary import outdate_reports, update_reports
+from qareid.runtime.inference.engine import Engine
+from qareid.runtime.pages.explanation import write_explanation
+from qareid.runtime.pages.summary import outdate_reports, update_reports
+from qareid.runtime.store.signatures import adopt_model
+from qareid.runtime.store.store import Store, describe_sighting
+from qareid.runtime.tracking.reader import Photo, Reader
 
 
 class Gallery:
@@ -36,7 +36,7 @@ class Gallery:
     def searcher(self) -> Searcher:
         return Searcher(self.store, self.engine)
 
-    def __enter__(self) -> "Gallery":
+    def __enter__(self) -> Gallery:
         return self
 
     def __exit__(self, *error: object) -> None:

@@ -1,10 +1,10 @@
 """Naming a person from photos."""
 
-from qareid.runtime.cameras.visits import Sighting, Visit
 from qareid.runtime.gallery.people import find_person, name_person, person_named, refresh_people
 from qareid.runtime.gallery.search import Searcher
-from qareid.runtime.gallery.storage.signatures import add_visit
-from qareid.runtime.signatures import Signatures
+from qareid.runtime.inference.signatures import Signatures
+from qareid.runtime.store.signatures import add_visit
+from qareid.runtime.tracking.visits import Sighting, Visit
 
 
 def enroll(searcher: Searcher, name: str, photos: list[Sighting]) -> int:

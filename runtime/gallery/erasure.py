@@ -3,12 +3,12 @@
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from qareid.runtime.cameras.clock import to_seconds
 from qareid.runtime.errors import FileError
 from qareid.runtime.gallery.people import refresh_people
-from qareid.runtime.gallery.storage.store import IN_LIST, Store, listed
-from qareid.runtime.report.page import is_our_page
-from qareid.runtime.report.summary import REPORT_FILES
+from qareid.runtime.pages.page import is_our_page
+from qareid.runtime.pages.summary import REPORT_FILES
+from qareid.runtime.sources.clock import to_seconds
+from qareid.runtime.store.store import IN_LIST, Store, listed
 from qareid.runtime.support.files import partial_file
 
 # A clip's visit is known again by where it began. A still's is by its box.

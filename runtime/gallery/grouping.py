@@ -4,13 +4,13 @@ from itertools import groupby
 
 import numpy as np
 
-from qareid.runtime.engine import Engine
-from qareid.runtime.gallery.linkage import Group, agglomerate
 from qareid.runtime.gallery.people import exemplars_in, refresh_people
 from qareid.runtime.gallery.site import measure_site, site_has_changed, site_thresholds
-from qareid.runtime.gallery.storage.signatures import signature_reader
-from qareid.runtime.gallery.storage.store import IN_LIST, Store, listed
-from qareid.runtime.gallery.storage.vectors import from_bytes, mean_direction
+from qareid.runtime.identity.linkage import Group, agglomerate
+from qareid.runtime.inference.engine import Engine
+from qareid.runtime.store.signatures import signature_reader
+from qareid.runtime.store.store import IN_LIST, Store, listed
+from qareid.runtime.store.vectors import from_bytes, mean_direction
 from qareid.runtime.support.latency import Latency
 
 VISITS_AT_ONCE = 16_384

@@ -12,18 +12,18 @@ from pathlib import Path
 
 import numpy as np
 
-from qareid.runtime.cameras.detector import DetectorMissingError, overlaps
-from qareid.runtime.cameras.folder import Stamps, gather_scenes
-from qareid.runtime.cameras.reader import Reader
-from qareid.runtime.cameras.visits import Scene, Source, Visit
-from qareid.runtime.engine import Engine
 from qareid.runtime.errors import FileError
 from qareid.runtime.gallery.people import refresh_people
-from qareid.runtime.gallery.storage.signatures import add_visit
-from qareid.runtime.gallery.storage.store import IN_LIST, Store, listed, printable
-from qareid.runtime.signatures import Signatures
+from qareid.runtime.inference.engine import Engine
+from qareid.runtime.inference.signatures import Signatures
+from qareid.runtime.sources.folder import Stamps, gather_scenes
+from qareid.runtime.store.signatures import add_visit
+from qareid.runtime.store.store import IN_LIST, Store, listed, printable
 from qareid.runtime.support.cores import CORES
 from qareid.runtime.support.progress import progress
+from qareid.runtime.tracking.detector import DetectorMissingError, overlaps
+from qareid.runtime.tracking.reader import Reader
+from qareid.runtime.tracking.visits import Scene, Source, Visit
 
 BATCH = 64  # sightings that are encoded and committed together
 LONGEST_WAIT = 2.0  # seconds before a smaller batch is
@@ -80,7 +80,7 @@ class Intake:
                 batch, sightings, since = [], 0, time.monotonic()
         yield batch, False
 
-    def read_ahead(self, scenes: Iterable[Scene]) -> Generator[Scene, None, None]:
+    def read_ahead(self, scenes: Iterable[Scene]) -> Generator[Scene]:
         pending: deque[tuple[Scene, Future[Scene]]] = deque()
         files, pool = 0, ThreadPoolExecutor(CORES)
         self.reader.stopped.clear()

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from qareid.runtime.cameras.clock import to_iso
 from qareid.runtime.errors import QaReidError
-from qareid.runtime.gallery.storage.store import IN_LIST, Store, label, listed, printable
-from qareid.runtime.gallery.storage.vectors import from_bytes, mean_direction
+from qareid.runtime.sources.clock import to_iso
+from qareid.runtime.store.store import IN_LIST, Store, label, listed, printable
+from qareid.runtime.store.vectors import from_bytes, mean_direction
 
 EXEMPLARS = 8
 IDENTIFIER = re.compile(r"[Pp](\d{1,18})")

@@ -6,16 +6,16 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from qareid.runtime.cameras.folder import Stamps, list_folder
-from qareid.runtime.cameras.reader import Reader
-from qareid.runtime.engine import Engine
 from qareid.runtime.errors import FileError, QaReidError
 from qareid.runtime.gallery import erasure
 from qareid.runtime.gallery.grouping import group_new_visits
 from qareid.runtime.gallery.intake import Intake, known_problems, unread
-from qareid.runtime.gallery.storage.signatures import adopt_model
-from qareid.runtime.gallery.storage.store import Store
-from qareid.runtime.report.summary import REPORT_FILES, outdate_reports, update_reports
+from qareid.runtime.inference.engine import Engine
+from qareid.runtime.pages.summary import REPORT_FILES, outdate_reports, update_reports
+from qareid.runtime.sources.folder import Stamps, list_folder
+from qareid.runtime.store.signatures import adopt_model
+from qareid.runtime.store.store import Store
+from qareid.runtime.tracking.reader import Reader
 
 WATCH_BATCH = 2000  # files between two chances for other writers
 REPORT_SHARE = 0.1  # of a watcher's time that may go to rewriting the reports

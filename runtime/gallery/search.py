@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from qareid.runtime.cameras.clock import to_seconds
-from qareid.runtime.engine import SHORTLIST, Engine
 from qareid.runtime.gallery.site import site_thresholds
-from qareid.runtime.gallery.storage.signatures import signature_reader
-from qareid.runtime.gallery.storage.store import Store, describe_sighting
-from qareid.runtime.gallery.storage.vectors import VectorIndex
-from qareid.runtime.signatures import Signatures
-from qareid.runtime.thresholds import effective_people
+from qareid.runtime.inference.engine import SHORTLIST, Engine
+from qareid.runtime.inference.signatures import Signatures
+from qareid.runtime.inference.thresholds import effective_people
+from qareid.runtime.sources.clock import to_seconds
+from qareid.runtime.store.signatures import signature_reader
+from qareid.runtime.store.store import Store, describe_sighting
+from qareid.runtime.store.vectors import VectorIndex
 
 
 class Searcher:

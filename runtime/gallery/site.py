@@ -1,9 +1,9 @@
 """How alike strangers look in this gallery, which its thresholds must allow for."""
 
-from qareid.runtime.engine import Engine
-from qareid.runtime.gallery.storage.store import Store
-from qareid.runtime.signatures import SignatureReader
-from qareid.runtime.thresholds import Thresholds, usual_score
+from qareid.runtime.inference.engine import Engine
+from qareid.runtime.inference.signatures import SignatureReader
+from qareid.runtime.inference.thresholds import Thresholds, usual_score
+from qareid.runtime.store.store import Store
 
 FEWEST_VISITS, MOST_VISITS = 4, 64
 NEW_SHARE = 0.05  # of the sightings, after which the site is measured again

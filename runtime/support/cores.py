@@ -12,7 +12,7 @@ Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 
-def on_all_cores(work: Callable[[Job], Result], jobs: Iterable[Job]) -> list[Result]:
+def on_all_cores[Job, Result](work: Callable[[Job], Result], jobs: Iterable[Job]) -> list[Result]:
     """As `map`. The caller works too, so it never waits for a thread to wake."""
     numbered, results = list(enumerate(jobs)), {}
     waiting = iter(numbered)

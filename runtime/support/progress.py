@@ -15,9 +15,9 @@ def log(message: object) -> None:
     console.print(str(message))
 
 
-def progress(
+def progress[Item](
     items: Iterable[Item], label: str, total: int | None = None, size: Callable[[Item], int] = lambda item: 1
-) -> Generator[Item, None, None]:
+) -> Generator[Item]:
     """Yields `items` under a bar with the time left, shown on terminals only. `total` adds up their sizes."""
     if not console.is_terminal:
         yield from items

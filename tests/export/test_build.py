@@ -13,10 +13,10 @@ import torch
 from qareid.calibration import qdq
 from qareid.export import assemble
 from qareid.runtime import Engine
-from qareid.runtime.bundle import DEFAULT_BUNDLE, Bundle
-from qareid.runtime.cameras.detector import Detector
-from qareid.runtime.parity import Outputs, compare
+from qareid.runtime.inference.bundle import DEFAULT_BUNDLE, Bundle
+from qareid.runtime.inference.parity import Outputs, compare
 from qareid.runtime.synthetic import render_crowd
+from qareid.runtime.tracking.detector import Detector
 from qareid.train.model.network import QaReid
 
 from helpers import QAREID, crop, frame, qareid, refusal, save

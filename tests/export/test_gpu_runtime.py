@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from qareid.runtime import Engine, FileError, QaReidError
-from qareid.runtime.backends.loading import graph_engine
-from qareid.runtime.bundle import Bundle
+from qareid.runtime.inference.backends.loading import graph_engine
+from qareid.runtime.inference.bundle import Bundle
 from qareid.runtime.synthetic import render_crowd
 
 import fake_gpu

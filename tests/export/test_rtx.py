@@ -8,8 +8,8 @@ import onnx
 import pytest
 import torch
 
-from qareid.runtime.bundle import DEFAULT_CHECKPOINT, Bundle
-from qareid.runtime.images import resize
+from qareid.runtime.inference.bundle import DEFAULT_CHECKPOINT, Bundle
+from qareid.runtime.inference.images import resize
 from qareid.runtime.synthetic import render_crowd
 from qareid.train.config import PAPER
 from qareid.train.reid_task import new_model

@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from qareid.runtime import Gallery, QaReidError
-from qareid.runtime.gallery.linkage import Group, agglomerate
-from qareid.runtime.thresholds import Thresholds
+from qareid.runtime.identity.linkage import Group, agglomerate
+from qareid.runtime.inference.thresholds import Thresholds
 
 from helpers import crop, frame, qareid, refusal, save
 

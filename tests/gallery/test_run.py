@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from qareid.runtime import Engine, FileError, Gallery, QaReidError
-from qareid.runtime.gallery.storage import signatures, vectors
+from qareid.runtime.store import signatures, vectors
 from qareid.runtime.synthetic import render_camera_folder
 
 from helpers import call, crop, frame, pause, qareid, refusal, save, save_clip, walk
@@ -137,7 +137,7 @@ def test_only_consecutive_frames_are_tracked(gallery, tmp_path, detector, name, 
 
 
 def test_an_empty_frame_is_nobody_and_a_still_scene_is_detected_once(gallery, tmp_path, detector):
-    from qareid.runtime.cameras.reader import Reader
+    from qareid.runtime.tracking.reader import Reader
 
     save(tmp_path / "in/empty.jpg", frame())
     assert gallery.run(tmp_path / "in", detector=detector)["sightings"] == 0

@@ -7,8 +7,8 @@ import onnx
 import pytest
 from onnx import helper, numpy_helper
 
-from qareid.runtime.cameras import detector as detectors
-from qareid.runtime.cameras.detector import Detector
+from qareid.runtime.tracking import detector as detectors
+from qareid.runtime.tracking.detector import Detector
 
 from helpers import crop, frame, qareid, refusal, save
 

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from qareid.runtime import Engine, FileError, QaReidError, Signatures
-from qareid.runtime.backends import cpu
-from qareid.runtime.bundle import DEFAULT_BUNDLE, replaced_folder
+from qareid.runtime.inference.backends import cpu
+from qareid.runtime.inference.bundle import DEFAULT_BUNDLE, replaced_folder
 from qareid.runtime.synthetic import render_crowd
 
 from helpers import crop, oracle_maxima, qareid

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from qareid.runtime import FileError, read_image
-from qareid.runtime.images import encode_image
+from qareid.runtime.inference.images import encode_image
 
 from helpers import crop
 

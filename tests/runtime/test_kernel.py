@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from llvmlite import ir
 
-from qareid.runtime.backends import instructions, kernel
-from qareid.runtime.backends.instructions import I8, I32, INSTRUCTION_SETS, supported_instruction_sets
-from qareid.runtime.backends.kernel import FusedKernel
+from qareid.runtime.inference.backends import instructions, kernel
+from qareid.runtime.inference.backends.instructions import I8, I32, INSTRUCTION_SETS, supported_instruction_sets
+from qareid.runtime.inference.backends.kernel import FusedKernel
 
 from helpers import oracle_maxima, python, signatures_of
 

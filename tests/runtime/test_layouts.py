@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from qareid.runtime.cameras.layouts import read_name
-from qareid.runtime.cameras.reader import looks_like_crop
+from qareid.runtime.sources.layouts import read_name
+from qareid.runtime.tracking.reader import looks_like_crop
 
 from helpers import crop, frame, save, save_clip, walk
 

@@ -14,7 +14,7 @@ from scipy.io import savemat
 
 from qareid.runtime.errors import FileError
 from qareid.runtime.evaluation.datasets import load_dataset
-from qareid.runtime.images import Part
+from qareid.runtime.inference.images import Part
 from qareid.runtime.synthetic import render_person
 from qareid.train import checkpoint as checkpoints
 from qareid.train.checkpoint import Checkpoint

@@ -5,7 +5,7 @@ import numpy as np
 from numpy.random import Generator
 
 from qareid.runtime.evaluation.dressing import blur, dress
-from qareid.runtime.images import Part, decode_image, encode_image, resize, resize_labels
+from qareid.runtime.inference.images import Part, decode_image, encode_image, resize, resize_labels
 from qareid.train.config import Config
 from qareid.train.data.outfits import Parsed
 

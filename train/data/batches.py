@@ -8,7 +8,7 @@ from numpy.random import Generator
 from torch.utils.data import Dataset
 
 from qareid.runtime.evaluation.datasets import Sample
-from qareid.runtime.images import read_image, resize
+from qareid.runtime.inference.images import read_image, resize
 from qareid.train.config import Config
 from qareid.train.data.augment import augment
 from qareid.train.data.outfits import Outfit, Parsed

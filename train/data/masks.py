@@ -7,7 +7,7 @@ from PIL import Image
 from scipy.io import loadmat
 
 from qareid.runtime.errors import FileError
-from qareid.runtime.images import Part, find_images, read_image, resize, resize_labels
+from qareid.runtime.inference.images import Part, find_images, read_image, resize, resize_labels
 from qareid.train.data.outfits import Parsed
 from qareid.train.model.parser import PARSER_SIZE
 
@@ -33,7 +33,7 @@ class MaskFolder:
         self.images, self.masks, self.labels = images, masks, labels
 
     @classmethod
-    def of_ccp(cls, root: Path) -> "MaskFolder":
+    def of_ccp(cls, root: Path) -> MaskFolder:
         if not (root / "annotations/pixel-level").is_dir():
             raise FileError(root, "not Clothing Co-Parsing (no annotations/pixel-level); name your own with --masks")
         return cls(root / "photos", root / "annotations/pixel-level", "ccp")

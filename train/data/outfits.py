@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from qareid.runtime.evaluation.dressing import blur, cloth_of, clothes_mask, dress
-from qareid.runtime.images import Part, resize, resize_labels
+from qareid.runtime.inference.images import Part, resize, resize_labels
 
 CLOTH_SIZE = (128, 64)
 ROWS, COLUMNS = np.indices(CLOTH_SIZE, dtype=np.float32)
@@ -64,7 +64,7 @@ class Outfit:
     covers_legs: bool
 
     @classmethod
-    def random(cls, rng: Generator, donors: list[Parsed]) -> "Outfit":
+    def random(cls, rng: Generator, donors: list[Parsed]) -> Outfit:
         waist = rng.uniform(0.42, 0.62) * CLOTH_SIZE[0]
         above = (ROWS + rng.uniform(-0.15, 0.15) * (COLUMNS - 32) < waist).astype(np.float32)
         if rng.random() < 0.55:  # someone's whole outfit: the most lifelike change, and the most misleading

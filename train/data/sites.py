@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from qareid.runtime.evaluation.dressing import blur, dress
-from qareid.runtime.images import Part, resize_labels
+from qareid.runtime.inference.images import Part, resize_labels
 from qareid.train.data.augment import desaturation
 from qareid.train.data.outfits import CLOTH_SIZE, ROWS, Parsed, plain_or_patterned
 
@@ -20,7 +20,7 @@ class Site:
     sharpening: float
 
     @classmethod
-    def random(cls, rng: Generator) -> "Site":
+    def random(cls, rng: Generator) -> Site:
         wall, floor = plain_or_patterned(rng), plain_or_patterned(rng)
         backdrop = np.where((rng.uniform(0, CLOTH_SIZE[0]) > ROWS)[..., None], wall, floor).astype(np.uint8)
         saturation = 0.0 if rng.random() < 0.08 else rng.uniform(0.8, 1.8)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from qareid.runtime.images import Part
+from qareid.runtime.inference.images import Part
 from qareid.train.config import CELL_SIZE, Config
 from qareid.train.model.layers import Normalise, Trunk, conv_block
 from qareid.train.model.parser import Parser
@@ -79,7 +79,7 @@ class Encoder(nn.Module):
             nn.Linear(STRIPES * width, config.vector_dims, bias=False), nn.BatchNorm1d(config.vector_dims)
         )
 
-    def train(self, mode: bool = True) -> "Encoder":
+    def train(self, mode: bool = True) -> Encoder:
         super().train(mode)
         self.parser.eval()
         return self

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import nn
 
-from qareid.runtime.engine import Engine
-from qareid.runtime.signatures import FIELDS, Shapes, Signatures
-from qareid.runtime.thresholds import Thresholds
+from qareid.runtime.inference.engine import Engine
+from qareid.runtime.inference.signatures import FIELDS, Shapes, Signatures
+from qareid.runtime.inference.thresholds import Thresholds
 from qareid.train.checkpoint import Checkpoint, load_strictly
 from qareid.train.config import Config
 from qareid.train.model.encoder import Encoder
@@ -27,7 +27,7 @@ class QaReid(nn.Module):
         self.notes: dict[str, Any] = {}  # what travels with the weights: validation figures, thresholds, INT8 ranges
 
     @classmethod
-    def load(cls, path: Path) -> "QaReid":
+    def load(cls, path: Path) -> QaReid:
         checkpoint = Checkpoint.read(path, "model")
         model = cls(checkpoint.config)
         load_strictly(model, checkpoint.tensors, path)

@@ -3,7 +3,7 @@
 from torch import Tensor, nn
 from torch.nn import functional
 
-from qareid.runtime.images import Part
+from qareid.runtime.inference.images import Part
 from qareid.train.model.layers import Trunk, conv_block
 
 PARSER_SIZE = (128, 64)

@@ -1,1 +1,0 @@
-"""From a recorder's folder to the people seen in it."""

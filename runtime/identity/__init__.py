@@ -1,0 +1,1 @@
+"""Who is who: arrays in, decisions out."""

@@ -1,0 +1,1 @@
+"""Images, bundles, the engine, its back ends and their parity with PyTorch."""

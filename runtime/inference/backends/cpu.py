@@ -1,0 +1,116 @@
+"""The CPU back end: ONNX Runtime for the encoder, and the fused kernel or an ONNX graph for the matcher."""
+
+from functools import cached_property
+from itertools import product
+from typing import TYPE_CHECKING
+
+import numpy as np
+import onnxruntime
+
+from qareid.runtime.inference.bundle import Bundle
+from qareid.runtime.inference.signatures import Signatures, matcher_inputs
+from qareid.runtime.support.cores import CORES, blocks, on_all_cores
+
+if TYPE_CHECKING:
+    from qareid.runtime.inference.backends.kernel import FusedKernel
+
+ENCODE_PIXELS = 60_000  # per call and core: small batches keep the activations in cache
+GRAPH_PRODUCTS = 2**19  # per call: the graph stores them
+KERNEL_MAXIMA = 2**16  # per call
+PRODUCTS_WORTH_A_THREAD = 2**20
+PRODUCTS_WORTH_THE_KERNEL = 2**31  # in all: a smaller job does not repay the half second and 100 MB of loading numba
+
+
+class Session:
+    def __init__(self, graph: bytes, threads: int = 1) -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = threads, 3
+        options.add_session_config_entry("session.force_spinning_stop", "1")  # idle threads leave the cores to others
+        self.session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+        self.inputs = [each.name for each in self.session.get_inputs()]
+        self.outputs = [each.name for each in self.session.get_outputs()]
+
+    def __call__(self, inputs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        results = self.session.run(self.outputs, {name: inputs[name] for name in self.inputs})
+        return dict(zip(self.outputs, results, strict=True))
+
+
+class CpuBackend:
+    """Each core works on its own images, in a session with no threads of its own."""
+
+    name = "onnxruntime"
+
+    def __init__(self, bundle: Bundle) -> None:
+        self.shapes = bundle.manifest.shapes
+        # Read now, so that damage shows at once and a rebuild cannot change them. Sessions are made on first use.
+        self.graphs = {name: bundle.read(f"{name}.onnx") for name in ("encoder", "matcher")}
+        if "head.onnx" in bundle.manifest.files:
+            self.graphs["head"] = bundle.read("head.onnx")
+        self.products = 0
+
+    @cached_property
+    def encoder(self) -> Session:
+        return Session(self.graphs["encoder"])
+
+    @cached_property
+    def lone_encoder(self) -> Session:
+        """For fewer images than cores, which share each image."""
+        return Session(self.graphs["encoder"], CORES)
+
+    @cached_property
+    def matcher(self) -> Session:
+        return Session(self.graphs["matcher"])
+
+    @cached_property
+    def head(self) -> Session:
+        return Session(self.graphs["head"])
+
+    @cached_property
+    def kernel(self) -> FusedKernel | None:
+        if "head" not in self.graphs:
+            return None
+        from qareid.runtime.inference.backends.instructions import supported_instruction_sets
+        from qareid.runtime.inference.backends.kernel import FusedKernel
+
+        names = supported_instruction_sets()
+        return FusedKernel(names[0], self.shapes.cells, self.shapes.channels) if names else None
+
+    def warm_up(self) -> None:
+        """Uses the kernel from the next match on, as it would after a long job."""
+        self.products = max(self.products, PRODUCTS_WORTH_THE_KERNEL)
+
+    def encode(self, images: np.ndarray) -> dict[str, np.ndarray]:
+        if len(images) < CORES:
+            return self.lone_encoder({"images": images})
+        size = max(1, min(ENCODE_PIXELS // (self.shapes.height * self.shapes.width), len(images) // CORES))
+        results = on_all_cores(self.encoder, [{"images": images[block]} for block in blocks(len(images), size)])
+        return {name: np.concatenate([result[name] for result in results]) for name in results[0]}
+
+    def match(self, queries: Signatures, gallery: Signatures) -> np.ndarray:
+        if len(queries) > len(gallery):  # the kernel packs its queries, and reads its gallery in place
+            return self.match(gallery, queries).T
+        pair_products = self.shapes.cells**2
+        self.products += len(queries) * len(gallery) * pair_products
+        kernel = self.kernel if self.products >= PRODUCTS_WORTH_THE_KERNEL else None
+        packed = kernel.pack(queries.records["cells"]) if kernel else []
+        scores = np.empty((len(queries), len(gallery)), np.float32)
+
+        def fill(tile: tuple[slice, slice]) -> None:
+            rows, part = tile[0], gallery[tile[1]]
+            inputs = matcher_inputs(queries[rows], part)
+            if kernel:
+                inputs |= kernel.head_inputs([each[rows] for each in packed], part.records)
+            scores[tile] = (self.head if kernel else self.matcher)(inputs)["scores"]
+
+        most = KERNEL_MAXIMA // self.shapes.cells if kernel else GRAPH_PRODUCTS // pair_products
+        share = max(-(-scores.size // CORES), PRODUCTS_WORTH_A_THREAD // pair_products)
+        on_all_cores(fill, tiles(*scores.shape, max(1, min(most, share))))
+        return scores
+
+
+def tiles(queries: int, gallery: int, pairs: int) -> list[tuple[slice, slice]]:
+    """Parts of the score matrix, of at most so many pairs each."""
+    rows = min(queries, max(1, pairs // 64, pairs // gallery))
+    across = -(-gallery // (pairs // rows))
+    across += -across % CORES if across > 1 else 0  # equal shares, so that no core idles at the end
+    return list(product(blocks(queries, rows), blocks(gallery, -(-gallery // across))))

@@ -1,0 +1,83 @@
+"""The engine: crops to signatures, and signatures to scores, on whichever back end the bundle was built for."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from qareid.runtime.errors import QaReidError
+from qareid.runtime.inference.images import resize
+from qareid.runtime.inference.signatures import Shapes, Signatures, fill_records
+from qareid.runtime.inference.thresholds import Thresholds
+from qareid.runtime.support.cores import blocks
+
+SHORTLIST = 128
+ENCODE_BLOCK = 64  # crops resized and handed to the back end at a time
+
+
+class Backend(Protocol):
+    name: str
+
+    def encode(self, images: np.ndarray) -> dict[str, np.ndarray]:
+        """`cells`, `centre`, `vector` and `parts` for one or more uint8 images of the model's size."""
+
+    def match(self, queries: Signatures, gallery: Signatures) -> np.ndarray:
+        """FP32 logits, queries x gallery. Neither side is empty."""
+
+
+class Engine:
+    def __init__(
+        self, backend: Backend, shapes: Shapes, precision: str, fingerprint: str, thresholds: Thresholds
+    ) -> None:
+        self.backend, self.shapes, self.precision = backend, shapes, precision
+        self.fingerprint, self.thresholds = fingerprint, thresholds
+        self.record_type = shapes.record_type(precision)
+
+    @staticmethod
+    def load(bundle: str | Path | None = None) -> Engine:
+        """The engine of a bundle folder, or of the embedded model."""
+        from qareid.runtime.inference.backends.loading import load_engine
+
+        return load_engine(bundle)
+
+    def describe(self) -> dict[str, str]:
+        return {"backend": self.backend.name, "precision": self.precision}
+
+    def encode(self, crops: Sequence[np.ndarray]) -> Signatures:
+        """One signature for each H x W x 3 uint8 RGB crop of a person."""
+        records = np.empty(len(crops), self.record_type)
+        for block, outputs in self.run_encoder(crops):
+            fill_records(records[block], outputs)
+        return Signatures(records, self.fingerprint)
+
+    def parse(self, crops: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """For each crop, the parser's 128 x 64 map of `Part` values."""
+        return [parts for _, outputs in self.run_encoder(crops) for parts in outputs["parts"].astype(np.uint8)]
+
+    def match(self, queries: Signatures, gallery: Signatures) -> np.ndarray:
+        """Scores, queries x gallery: logits that are higher for the same person, and the same both ways round."""
+        if {queries.model, gallery.model} != {self.fingerprint}:
+            raise QaReidError("these signatures come from another model; encode their crops with this engine")
+        if not len(queries) or not len(gallery):
+            return np.empty((len(queries), len(gallery)), np.float32)
+        return self.backend.match(queries, gallery)
+
+    def run_encoder(self, crops: Sequence[np.ndarray]) -> Iterator[tuple[slice, dict[str, np.ndarray]]]:
+        for number, crop in enumerate(crops):
+            if not is_rgb_image(crop):
+                found = f"{crop.dtype} {crop.shape}" if isinstance(crop, np.ndarray) else type(crop).__name__
+                raise QaReidError(f"crop {number} must be an H x W x 3 uint8 RGB array, not {found}")
+        for block in blocks(len(crops), ENCODE_BLOCK):
+            images = np.stack([resize(crop, self.shapes.height, self.shapes.width) for crop in crops[block]])
+            yield block, self.backend.encode(images)
+
+
+def is_rgb_image(crop: object) -> bool:
+    return isinstance(crop, np.ndarray) and crop.dtype == np.uint8 and crop.shape[2:] == (3,) and crop.size > 0
+
+
+def top_indices(scores: np.ndarray, count: int) -> np.ndarray:
+    """The positions of the `count` highest scores along the last axis, in no order."""
+    count = min(count, scores.shape[-1])
+    return np.argpartition(scores, -count)[..., -count:] if count else np.zeros((*scores.shape[:-1], 0), np.intp)

@@ -1,0 +1,1 @@
+"""Recorders' layouts, times, video files and streams: all that gives frames."""

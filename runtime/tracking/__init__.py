@@ -1,0 +1,1 @@
+"""Detectors and the tracker: frames in, tracklets out."""
