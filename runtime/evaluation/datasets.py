@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 from qareid.runtime.errors import FileError
 from qareid.runtime.inference.images import find_images
+from qareid.runtime.inference.signatures import Clothes
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Protocol:
     gallery: list[Sample]
     outfits: Literal["any", "changed", "same"] = "any"
     donors: tuple[Sample, ...] = ()  # a simulation: the queries are painted with these people's cloth
+    clothes: Clothes = "any"  # the score that ranks the gallery
 
 
 @dataclass(frozen=True)
@@ -33,11 +35,16 @@ class Dataset:
     name: str
     training: list[Sample]
     protocols: dict[str, Protocol]
+    validation: Protocol | None = None  # of a site that is never trained on: its people who are not for testing
 
 
 MARKET_NAME = r"(?P<person>-1|\d+)_c(?P<camera>\d+)s\d+_"
 LTCC_NAME = r"(?P<person>\d+)_(?P<outfit>\d+)_c(?P<camera>\d+)_"
 VC_CLOTHES_NAME = r"(?P<person>\d+)-0*(?P<camera>\d+)-(?P<outfit>\d+)-"
+WARD_NAME = r"(?P<person>\d{4})(?P<camera>000[123])\d{4}\.png"
+CUHK01_NAME = r"(?P<person>\d{4})(?P<camera>00[1-4])\.png"
+CUHK03_NAME = r"(?P<person>\d{4})_(?P<camera>0\d)\.jpg"
+WARD_CROPS = 2  # of each person on each camera
 
 
 def named_samples(folder: Path, pattern: str, example: str) -> list[Sample]:
@@ -63,7 +70,7 @@ def ltcc(root: Path) -> Dataset:
     )
     protocols = {
         "general": Protocol(queries, gallery),
-        "cc": Protocol(queries, gallery, "changed"),
+        "cc": Protocol(queries, gallery, "changed", clothes="changed"),
         "sc": Protocol(queries, gallery, "same"),
     }
     return Dataset("LTCC", training, protocols)
@@ -78,7 +85,8 @@ def vc_clothes(root: Path) -> Dataset:
         ours, theirs = ([sample for sample in side if sample.camera in cameras] for side in (queries, gallery))
         return Protocol(ours, theirs)
 
-    protocols = {"general": Protocol(queries, gallery), "cc": between("3", "4"), "sc": between("2", "3")}
+    changed = replace(between("3", "4"), clothes="changed")
+    protocols = {"general": Protocol(queries, gallery), "cc": changed, "sc": between("2", "3")}
     return Dataset("VC-Clothes", training, protocols)
 
 
@@ -88,7 +96,43 @@ def prcc(root: Path) -> Dataset:
 
     training = [sample(path, path.name[0]) for path in find_images(root / "train")]
     a, b, c = ([sample(path, camera) for path in find_images(root / "test" / camera)] for camera in "ABC")
-    return Dataset("PRCC", training, {"cc": Protocol(c, a), "sc": Protocol(b, a)})
+    return Dataset("PRCC", training, {"cc": Protocol(c, a, clothes="changed"), "sc": Protocol(b, a)})
+
+
+def viper(root: Path) -> Dataset:
+    """A pair's two pictures have the same place in their folders. Every other pair is for validation."""
+    first, second = (
+        [Sample(path, str(place), camera) for place, path in enumerate(find_images(root / camera))]
+        for camera in ("cam_a", "cam_b")
+    )
+    if len(first) != len(second):
+        raise FileError(root, f"VIPeR's pictures come in pairs, but cam_a has {len(first)} and cam_b {len(second)}")
+    return Dataset("VIPeR", [], {"general": Protocol(first[1::2], second[1::2])}, Protocol(first[::2], second[::2]))
+
+
+def ward(root: Path) -> Dataset:
+    """Crops from a third and two thirds of the way through each pass. Odd people are for validation."""
+    passes: dict[tuple[str, str], list[Sample]] = {}
+    for sample in named_samples(root, WARD_NAME, "000100010001.png"):
+        passes.setdefault((sample.person, sample.camera), []).append(sample)
+    steps = range(1, WARD_CROPS + 1)
+    chosen = [crops[len(crops) * step // (WARD_CROPS + 1)] for crops in passes.values() for step in steps]
+    even, odd = ([sample for sample in chosen if int(sample.person) % 2 == rest] for rest in (0, 1))
+    return Dataset("WARD", [], {"general": Protocol(even, even)}, Protocol(odd, odd))
+
+
+def cuhk(name: str, samples: list[Sample], first_of_second_camera: int) -> Dataset:
+    """The number in a name counts a person's pictures, one camera's after the other's. All are for training."""
+    samples = [replace(sample, camera="AB"[int(sample.camera) >= first_of_second_camera]) for sample in samples]
+    return Dataset(name, samples, {"general": Protocol(samples, samples)})
+
+
+def cuhk01(root: Path) -> Dataset:
+    return cuhk("CUHK01", named_samples(root, CUHK01_NAME, "0001001.png"), 3)
+
+
+def cuhk03(root: Path) -> Dataset:
+    return cuhk("CUHK03", named_samples(root, CUHK03_NAME, "0001_00.jpg"), 5)
 
 
 def person_samples(root: Path) -> list[Sample]:
@@ -112,7 +156,9 @@ LAYOUTS: list[tuple[tuple[str, ...], Callable[[Path], Dataset]]] = [
     (("train", "query", "gallery"), vc_clothes),
     (("train", "query", "test"), ltcc),
     (("train", "test"), split_folders),
+    (("cam_a", "cam_b"), viper),
 ]
+FLAT_LAYOUTS = {WARD_NAME: ward, CUHK01_NAME: cuhk01, CUHK03_NAME: cuhk03}  # one folder, known by its names
 
 
 def load_dataset(folder: str | Path) -> Dataset:
@@ -122,6 +168,10 @@ def load_dataset(folder: str | Path) -> Dataset:
         for folders, read in LAYOUTS:
             if all((root / name).is_dir() for name in folders):
                 return read(root)
+    if image := next((path for path in folder.glob("*") if path.suffix in (".jpg", ".png")), None):
+        for pattern, read in FLAT_LAYOUTS.items():
+            if re.fullmatch(pattern, image.name):
+                return read(folder)
     samples = person_samples(folder)
     return Dataset("a folder per person", samples, {"general": Protocol(samples, samples)})
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from qareid.runtime.errors import QaReidError
 from qareid.runtime.inference.images import resize
-from qareid.runtime.inference.signatures import Shapes, Signatures, fill_records
+from qareid.runtime.inference.signatures import Clothes, Shapes, Signatures, fill_records
 from qareid.runtime.inference.thresholds import Thresholds
 from qareid.runtime.support.cores import blocks
 
@@ -48,14 +48,18 @@ class Engine:
         """One signature for each H x W x 3 uint8 RGB crop of a person."""
         records = np.empty(len(crops), self.record_type)
         for block, outputs in self.run_encoder(crops):
-            fill_records(records[block], outputs)
+            for prefix in self.shapes.halves:
+                fill_records(records[block], outputs, prefix)
         return Signatures(records, self.fingerprint)
 
     def parse(self, crops: Sequence[np.ndarray]) -> list[np.ndarray]:
         """For each crop, the parser's 128 x 64 map of `Part` values."""
         return [parts for _, outputs in self.run_encoder(crops) for parts in outputs["parts"].astype(np.uint8)]
 
-    def match(self, queries: Signatures, gallery: Signatures) -> np.ndarray:
+    def thresholds_for(self, clothes: Clothes) -> Thresholds:
+        return self.thresholds
+
+    def match(self, queries: Signatures, gallery: Signatures, clothes: Clothes = "any") -> np.ndarray:
         """Scores, queries x gallery: logits that are higher for the same person, and the same both ways round."""
         if {queries.model, gallery.model} != {self.fingerprint}:
             raise QaReidError("these signatures come from another model; encode their crops with this engine")
