@@ -2,13 +2,13 @@ import os
 from functools import cache
 
 import pytest
-import torch
 from hypothesis import settings
 
 from qareid.runtime import Engine, Gallery
 from qareid.runtime.synthetic import render_camera_folder
 
-from helpers import BACKDROP, TINY_OPTIONS, crop, qareid, save
+from blobs import save_blob_detector
+from helpers import TINY_OPTIONS, crop, qareid, save
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -67,21 +67,6 @@ def cameras(tmp_path):
     return tmp_path / "cameras"
 
 
-class BlobDetector(torch.nn.Module):
-    """Speaks as YOLOv8 does. It boxes whatever is not backdrop, in each half of the picture."""
-
-    def forward(self, image):
-        busy = torch.nn.functional.avg_pool2d((image - BACKDROP / 255).abs().amax(1), 3, 1, 1)[0] > 0.12
-        places, boxes = torch.arange(480.0), []
-        for half in (busy & (places < 240), busy & (places >= 240)):
-            low = torch.stack([torch.where(half, grid, 480.0).amin((0, 1)) for grid in (places, places[:, None])]) - 6
-            high = torch.stack([torch.where(half, grid, 0.0).amax((0, 1)) for grid in (places, places[:, None])]) + 6
-            boxes.append(torch.cat([(low + high) / 2, high - low, 0.9 * half.float().amax((0, 1))[None]]))
-        return torch.cat([torch.stack(boxes, 1), torch.zeros(5, 30)], 1)[None]
-
-
 @pytest.fixture(scope="session")
 def detector(tmp_path_factory):
-    path = tmp_path_factory.mktemp("detector") / "blobs.onnx"
-    torch.onnx.export(BlobDetector().eval(), (torch.zeros(1, 3, 480, 480),), path, external_data=False, verbose=False)
-    return path
+    return save_blob_detector(tmp_path_factory.mktemp("detector") / "blobs.onnx")

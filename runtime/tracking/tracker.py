@@ -1,143 +1,178 @@
-"""Follows people through consecutive frames, and keeps a few good crops of each."""
+"""Follows the people on one camera: frames in, pieces of tracklets out."""
 
-from dataclasses import dataclass, field
+from collections import deque
+from collections.abc import Iterable
+from functools import partial
+from math import inf
+from statistics import median_low
 
-import cv2
 import numpy as np
 
+from qareid.runtime.sources.frames import Frame
 from qareid.runtime.support.latency import Latency
-from qareid.runtime.tracking.detector import Detector, overlaps
-from qareid.runtime.tracking.visits import Box, Sighting, Source, Visit, crop_bytes
+from qareid.runtime.tracking.appearance import OTHER_COLOURS, Looks, Strangers
+from qareid.runtime.tracking.boxes import centres, overlaps, overlaps_any
+from qareid.runtime.tracking.detector import Finder
+from qareid.runtime.tracking.matching import Match, match_sure, match_weak
+from qareid.runtime.tracking.motion import Backdrop, Change, Glimpse
+from qareid.runtime.tracking.track import Track
+from qareid.runtime.tracking.tracklets import Piece
+from qareid.runtime.tracking.views import Encode, View, encode_views, views_of
+from qareid.runtime.tracking.zones import EVERYWHERE, Zones
 
-CROPS_PER_VISIT = 3
-CROP_SPACING = 1.0  # seconds
-LOST_AFTER = 2.0  # seconds unseen
-FARTHEST_STEP = 0.6  # body heights from where a person was expected
-MOST_COLOUR_CHANGE = 0.5  # Hellinger distance from one frame to the next
-MOTION_WIDTH, MOTION_LEVELS, MOTION_PIXELS = 160, 16, 4
-SWAY = 0.04  # the share of their box that someone standing still may change
-
-
-def centre(box: np.ndarray) -> np.ndarray:
-    return (box[:2] + box[2:4]) / 2
-
-
-def whole_pixels(box: np.ndarray) -> Box:
-    left, top, right, bottom = map(int, box[:4])
-    return left, top, right, bottom
-
-
-def colours(frame: np.ndarray, box: np.ndarray) -> np.ndarray:
-    """The square root of the colour histogram of the box's middle, a unit vector."""
-    left, top, right, bottom = whole_pixels(box)
-    margin = (right - left) // 5
-    middle = np.ascontiguousarray(frame[top:bottom:2, left + margin : right - margin : 2])
-    counts = cv2.calcHist([middle], [0, 1, 2], None, [4, 4, 4], [0, 256] * 3).ravel()
-    return np.sqrt(counts / counts.sum())
-
-
-@dataclass(eq=False)
-class Track:
-    visit: Visit
-    box: np.ndarray
-    colours: np.ndarray
-    velocity: np.ndarray = field(default_factory=lambda: np.zeros(2))
-    hits: int = 0
-    kept: list[tuple[float, float, Sighting]] = field(default_factory=list)  # quality and clock, best first
-
-    def cost(self, box: np.ndarray, seen_colours: np.ndarray, clock: float) -> float:
-        """Under 1 if the box can be this person."""
-        expected = centre(self.box) + self.velocity * min(clock - self.visit.end, 1.0)
-        step = np.linalg.norm(centre(box) - expected) / max(box[3] - box[1], self.box[3] - self.box[1])
-        change = np.sqrt(max(0, 1 - self.colours @ seen_colours))
-        return float(np.hypot(step / FARTHEST_STEP, change / MOST_COLOUR_CHANGE) / 1.15)
-
-    def move(self, box: np.ndarray, seen_colours: np.ndarray, clock: float) -> None:
-        if elapsed := clock - self.visit.end:
-            self.velocity += ((centre(box) - centre(self.box)) / elapsed - self.velocity) / 2
-        self.box, self.colours, self.visit.end, self.hits = box, seen_colours, clock, self.hits + 1
-
-    def wants(self, quality: float, clock: float) -> bool:
-        near = [kept for kept, when, _ in self.kept if abs(when - clock) < CROP_SPACING]
-        return quality > max(near, default=self.kept[-1][0] if len(self.kept) == CROPS_PER_VISIT else 0)
-
-    def keep(self, quality: float, clock: float, sighting: Sighting) -> None:
-        others = [each for each in self.kept if abs(each[1] - clock) >= CROP_SPACING]
-        self.kept = sorted([*others, (quality, clock, sighting)], key=lambda each: -each[0])[:CROPS_PER_VISIT]
-        good = [sighting for quality, _, sighting in self.kept if quality > self.kept[0][0] / 2]
-        self.visit.sightings = sorted(good, key=lambda sighting: sighting.time)
-
-
-def qualities(boxes: np.ndarray, height: int, width: int) -> np.ndarray:
-    """Best are sure, tall, upright boxes that neither the frame's edge nor another person cuts."""
-    sizes = boxes[:, 2:4] - boxes[:, :2]
-    at_edge = (np.abs(boxes[:, :4] - [0, 0, width, height]) < 3).any(1)
-    hidden = (overlaps(boxes, boxes)[1] * (1 - np.eye(len(boxes)))).max(1, initial=0)
-    upright = (sizes[:, 1] / sizes[:, 0] / 2).clip(max=1)
-    return boxes[:, 4] * np.sqrt((sizes[:, 1] / 256).clip(max=1)) * upright * (1 - 0.4 * at_edge) * (1 - 0.8 * hidden)
+# Seconds
+LOST_AFTER = 3.05  # unseen. More carries people through longer occlusions, and delays the last piece.
+LONGEST_GAP = 30.5  # between frames of one scene
+DETECT_EVERY = 4.95  # while someone is in view and nothing moves
+FADES_AFTER = 60.5  # with no sure box and no movement
+MOST_STILLS = 3  # so few frames cannot show what moves, so every sure box in them counts
 
 
 class Tracker:
-    def __init__(self, detector: Detector, latency: Latency) -> None:
-        self.detector, self.latency = detector, latency
+    """For one thread at a time. It keeps no frame, and can be used again after `flush`."""
+
+    def __init__(
+        self, detector: Finder, encode: Encode, zones: Zones = EVERYWHERE, latency: Latency | None = None
+    ) -> None:
+        self.detector, self.encode, self.zones, self.latency = detector, encode, zones, latency or Latency()
+        self.strangers = Strangers()
+        self.latest: Looks | None = None  # of the last tracklet to end
         self.tracks: list[Track] = []
-        self.live: list[Track] = []
-        self.in_view: list[Track] = []
-        self.last_detected: np.ndarray = np.empty(0, np.uint8)
-        self.frames = 0
+        self.intervals: deque[float] = deque(maxlen=5)
+        self.detected: Backdrop | None = None  # the last frame that the detector saw, so that slow changes add up
+        self.camera, self.shape, self.clock, self.frames = "", (0, 0), 0.0, 0
 
-    def visits(self, fewest_hits: int = 1) -> list[Visit]:
-        return [track.visit for track in self.tracks if track.hits >= min(fewest_hits, self.frames)]
+    @property
+    def settled(self) -> float:
+        """Everything in frames whose clock is before this has come out in pieces."""
+        return min((track.trail[0].clock for track in self.tracks if track.trail), default=inf)
 
-    def add(self, frame: np.ndarray, clock: float, source: Source, time: float, offset: float | None = None) -> None:
-        self.frames += 1
-        if not self.has_moved(frame):
-            for track in self.in_view:
-                track.move(track.box, track.colours, clock)
-            return
-        with self.latency.measure("detect"):
-            boxes = self.detector(frame)
-        self.live = [track for track in self.live if clock - track.visit.end <= LOST_AFTER]
-        seen_colours = [colours(frame, box) for box in boxes]
-        owners, self.in_view = self.assign(boxes, seen_colours, clock), []
-        for index, (box, quality) in enumerate(zip(boxes, qualities(boxes, *frame.shape[:2]), strict=True)):
-            if index not in owners:
-                if box[4] < self.detector.sure:
-                    continue
-                owners[index] = Track(Visit([], whole_pixels(box), clock, clock), box, seen_colours[index])
-                self.tracks.append(owners[index])
-                self.live.append(owners[index])
-            track = owners[index]
-            track.move(box, seen_colours[index], clock)
-            self.in_view.append(track)
-            if track.wants(quality, clock):
-                pixels = whole_pixels(box)
-                track.keep(quality, clock, Sighting(source, time, pixels, crop_bytes(frame, pixels), offset))
+    def add(self, frame: Frame) -> list[Piece]:
+        clock = frame.clock or 0.0
+        follows = (
+            frame.clock is not None and frame.picture.shape == self.shape and 0 <= clock - self.clock < LONGEST_GAP
+        )
+        pieces = [] if follows else self.flush()
+        in_view = [track for track in self.tracks if track.seen == self.clock]
+        if self.frames:
+            self.intervals.append(clock - self.clock)
+        self.camera, self.shape, self.clock, self.frames = frame.camera, frame.picture.shape, clock, self.frames + 1
+        pieces += self.end([track for track in self.tracks if self.is_lost(track)])
+        for track in self.tracks:
+            track.kalman.predict(self.intervals[-1])
+        self.look(frame, [track for track in in_view if track in self.tracks])
+        self.introduce()
+        pieces += [track.piece(clock) for track in self.tracks if track.has_piece(clock)]
+        return pieces + self.flush() if frame.clock is None else pieces
 
-    def assign(self, boxes: np.ndarray, seen_colours: list[np.ndarray], clock: float) -> dict[int, Track]:
-        """The track of each box that has one, cheapest pairs first."""
-        pairs = [
-            (track.cost(box, seen_colours[index], clock), index, track)
-            for index, box in enumerate(boxes)
-            for track in self.live
+    def flush(self) -> list[Piece]:
+        """Ends every tracklet."""
+        if self.frames <= MOST_STILLS:
+            for track in self.tracks:
+                if not track.key and track.album.waiting:
+                    track.confirm(self.camera)
+            self.introduce()
+        self.detected, self.frames = None, 0
+        self.intervals.clear()
+        return self.end(self.tracks)
+
+    @property
+    def interval(self) -> float:
+        """The usual time between frames."""
+        return median_low(self.intervals or [0.0])
+
+    def is_lost(self, track: Track) -> bool:
+        if self.frames <= MOST_STILLS and not track.key:
+            return False
+        patience = max(1.5 * self.interval, 0.45 if track.is_young() else LOST_AFTER)
+        return self.clock - track.seen > patience or self.clock - track.lively > FADES_AFTER
+
+    def end(self, tracks: list[Track]) -> list[Piece]:
+        self.tracks = [track for track in self.tracks if track not in tracks]
+        people = [track for track in tracks if track.key]
+        self.latest = people[-1].looks if people else self.latest
+        return [track.piece(self.clock, ended=True) for track in people]
+
+    def look(self, frame: Frame, in_view: list[Track]) -> None:
+        """Runs the detector, unless nothing has moved and no track is due."""
+        glimpse, points, calm = Glimpse.of(frame.picture), None, []
+        if self.detected:
+            change = Change(self.detected.glimpse, glimpse)
+            calm = [track for track in in_view if not track.is_young() and change.is_calm(track.view.box)]
+            due = [track for track in in_view if track not in calm or self.clock - track.sought > DETECT_EVERY]
+            for track in due:
+                track.sought = self.clock
+            moved = change.points([track.view.box for track in calm])
+            points = np.vstack([moved, *(centres(track.kalman.box) for track in due)])
+        if points is None or len(points):
+            with self.latency.measure("detect"):
+                boxes = self.zones.admit(self.detector(frame.picture.rgb(), points), self.shape)
+            self.follow(frame, views_of(frame, boxes, self.detector.levels), calm)
+            self.confirm_people(glimpse)
+        taken = [track.view.box for track in self.tracks if track.seen == self.clock]
+        for track in calm:
+            if track.seen < self.clock and not overlaps_any(track.view.box, taken):
+                track.rest(frame, self.clock)
+        for track in self.tracks:
+            if not track.key and self.detected and self.frames > MOST_STILLS:
+                track.forget_the_past(self.clock, self.detected)
+
+    def follow(self, frame: Frame, views: list[View], calm: list[Track]) -> None:
+        encode = partial(self.encode_views, frame)
+        sure, weak = [view for view in views if view.is_sure], [view for view in views if not view.is_sure]
+        matches = match_sure(self.tracks, sure, self.strangers, encode)
+        matched = {match.track for match in matches}
+        newcomers = [view for view in sure if all(view is not match.view for match in matches)]
+        encode(newcomers)
+        waiting = [track for track in self.tracks if track not in matched and not track.is_young()]
+        matches += match_weak(waiting, weak, self.strangers)
+        self.measure_strangers(matches, newcomers)
+        for track, view, is_contested in matches:
+            track.follow(view, self.strangers, is_contested)
+            if track not in calm:
+                track.lively = self.clock
+        for view in newcomers:
+            self.tracks.append(track := Track(view, self.detected))
+            track.follow(view, self.strangers)
+
+    def encode_views(self, frame: Frame, views: Iterable[View]) -> None:
+        fresh = [view for view in views if not view.crop]
+        with self.latency.measure("encode", len(fresh)):
+            encode_views(frame, fresh, self.encode)
+
+    def measure_strangers(self, matches: list[Match], newcomers: list[View]) -> None:
+        """People in one frame are strangers. Where they come one at a time, so are those in quite other colours."""
+        people = [match for match in matches if match.track.key and match.view.is_clear]
+        pairs = [(one.track.looks, other.view) for one in people for other in people if one is not other]
+        earlier = [track.looks for track in self.tracks if track.key] or ([self.latest] if self.latest else [])
+        pairs += [
+            (looks, view)
+            for looks in earlier
+            for view in newcomers
+            if view.is_clear and looks.colour_distance(view) > OTHER_COLOURS
         ]
-        owners: dict[int, Track] = {}
-        for cost, index, track in sorted(pairs, key=lambda pair: pair[0]):
-            if cost < 1 and index not in owners and track not in owners.values():
-                owners[index] = track
-        return owners
+        self.strangers.add([distance for looks, view in pairs if (distance := looks.distance(view)) is not None])
 
-    def has_moved(self, frame: np.ndarray) -> bool:
-        """Compares with the last frame that the detector saw, so that slow changes add up."""
-        size = (MOTION_WIDTH, max(1, MOTION_WIDTH * frame.shape[0] // frame.shape[1]))
-        small = cv2.resize(cv2.resize(frame, (2 * size[0], 2 * size[1])), size, interpolation=cv2.INTER_AREA)
-        if small.shape == self.last_detected.shape:
-            changed = cv2.cvtColor(cv2.absdiff(small, self.last_detected), cv2.COLOR_RGB2GRAY) > MOTION_LEVELS
-            for track in self.in_view:
-                left, top, right, bottom = whole_pixels(track.box * MOTION_WIDTH / frame.shape[1])
-                if (own := changed[top : bottom + 1, left : right + 1]).sum() < SWAY * own.size:
-                    own[:] = False
-            if np.count_nonzero(changed) < MOTION_PIXELS:
-                return False
-        self.last_detected = small
-        return True
+    def people_in_view(self) -> list[Track]:
+        return [track for track in self.tracks if track.key and track.seen == self.clock]
+
+    def confirm_people(self, glimpse: Glimpse) -> None:
+        others = [track.view.box for track in self.people_in_view()]
+        for track in self.tracks:
+            is_ready = not track.key and track.seen == self.clock and track.album.waiting
+            if (
+                is_ready
+                and track.has_lasted(self.interval)
+                and (track.view.is_certain or track.has_moved(glimpse, others))
+            ):
+                track.confirm(self.camera)
+        self.detected = Backdrop(self.clock, glimpse, [track.view.box for track in self.people_in_view()])
+
+    def introduce(self) -> None:
+        """Notes who shares this frame. Boxes that overlap much may be two of one person."""
+        people = self.people_in_view()
+        if len(people) > 1:
+            boxes = np.array([track.view.box for track in people])
+            covered = overlaps(boxes, boxes)[1]
+            for one, other in np.argwhere(np.maximum(covered, covered.T) < 0.5):
+                people[one].met.add(people[other])

@@ -1,0 +1,75 @@
+"""Gives boxes to tracks: by motion and colour, and by embeddings where those leave doubt."""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import lap
+import numpy as np
+
+from qareid.runtime.tracking.appearance import Strangers
+from qareid.runtime.tracking.track import Track
+from qareid.runtime.tracking.views import View
+
+# Log odds
+CONTINUITY = 5.0  # that a box is someone already followed. More joins boxes that lie further from their course.
+UNCONFIRMED = 2.0  # against a track that may be a slip
+CLOSE = 4.0  # a rival within this makes a match ambiguous
+HOPELESS = -3.0  # no embedding lifts a pair from below this
+RECOGNISED = 0.0  # the least appearance with which a doubted track goes on. More cuts more.
+CHANGED = -3.0  # appearance that cuts any track
+WEAK_FIT = 5.0  # the least for a weak box, which no embedding vouches for
+FORBIDDEN = -100.0
+
+
+class Match(NamedTuple):
+    track: Track
+    view: View
+    is_contested: bool
+
+
+def best_pairs(odds: np.ndarray) -> list[tuple[int, int]]:
+    """The assignment with the highest sum, in which a row or column stays alone rather than score below zero."""
+    columns = lap.lapjv(odds.max() + 1 - odds, extend_cost=True, cost_limit=odds.max() + 1)[1]
+    return [(row, int(column)) for row, column in enumerate(columns) if column >= 0]
+
+
+def is_contested(odds: np.ndarray, row: int, column: int) -> bool:
+    """Whether another track fits the box, or another box the track, nearly as well."""
+    bar = max(0, odds[row, column] - CLOSE)
+    return bool((odds[row] > bar).sum() > 1 or (odds[:, column] > bar).sum() > 1)
+
+
+def log_odds(tracks: list[Track], views: list[View], strangers: Strangers, cutting: bool = False) -> np.ndarray:
+    """Tracks x views. With `cutting`, a clear view that does not look like the person is forbidden, wherever it is."""
+    boxes = np.array([view.box for view in views])
+    odds = np.array([track.kalman.log_odds(boxes) + CONTINUITY - UNCONFIRMED * (not track.key) for track in tracks])
+    for row, column in np.argwhere(odds > 2 * HOPELESS):
+        track, view = tracks[row], views[column]
+        looks = track.looks.log_odds(view, strangers)
+        least = RECOGNISED if track.is_doubted(view.place.clock) else CHANGED
+        odds[row, column] += FORBIDDEN if cutting and view.is_clear and looks < least else looks
+    return odds
+
+
+def match_sure(
+    tracks: list[Track], views: list[View], strangers: Strangers, encode: Callable[[Iterable[View]], None]
+) -> list[Match]:
+    if not tracks or not views:
+        return []
+    odds = log_odds(tracks, views, strangers)
+    easy = {
+        column
+        for row, column in best_pairs(odds)
+        if not tracks[row].needs_crop(views[column]) and not is_contested(odds, row, column)
+    }
+    encode(view for column, view in enumerate(views) if column not in easy)
+    odds = log_odds(tracks, views, strangers, cutting=True)
+    return [Match(tracks[row], views[column], is_contested(odds, row, column)) for row, column in best_pairs(odds)]
+
+
+def match_weak(tracks: list[Track], views: list[View], strangers: Strangers) -> list[Match]:
+    """A weak box is often someone half hidden, and as often nobody. It continues a track only on its course."""
+    if not tracks or not views:
+        return []
+    odds = log_odds(tracks, views, strangers, cutting=True) - WEAK_FIT
+    return [Match(tracks[row], views[column], is_contested(odds, row, column)) for row, column in best_pairs(odds)]
