@@ -70,8 +70,6 @@ class Looks:
         return evidence if view.is_clear and self.is_whole else evidence / 2
 
     def add(self, view: View) -> None:
-        if not view.is_clear and self.is_whole:
-            return
         self.colour_spread += (self.colour_distance(view) - self.colour_spread) / 4
         mixed = 3 * self.colours + view.colours
         self.colours = mixed / np.linalg.norm(mixed)

@@ -7,18 +7,20 @@ import lap
 import numpy as np
 
 from qareid.runtime.tracking.appearance import Strangers
+from qareid.runtime.tracking.boxes import overlaps
 from qareid.runtime.tracking.track import Track
 from qareid.runtime.tracking.views import View
 
 # Log odds
 CONTINUITY = 5.0  # that a box is someone already followed. More joins boxes that lie further from their course.
 UNCONFIRMED = 2.0  # against a track that may be a slip
-CLOSE = 4.0  # a rival within this makes a match ambiguous
+CLOSE = 3.0  # a rival within this makes a match ambiguous
 HOPELESS = -3.0  # no embedding lifts a pair from below this
-RECOGNISED = 0.0  # the least appearance with which a doubted track goes on. More cuts more.
-CHANGED = -3.0  # appearance that cuts any track
+RECOGNISED = 0.5  # the least appearance with which a doubted track goes on. More cuts more.
+CHANGED = -2.0  # appearance that cuts any track
 WEAK_FIT = 5.0  # the least for a weak box, which no embedding vouches for
 FORBIDDEN = -100.0
+SHARED = 0.3  # of a box
 
 
 class Match(NamedTuple):
@@ -49,6 +51,17 @@ def log_odds(tracks: list[Track], views: list[View], strangers: Strangers, cutti
         least = RECOGNISED if track.is_doubted(view.place.clock) else CHANGED
         odds[row, column] += FORBIDDEN if cutting and view.is_clear and looks < least else looks
     return odds
+
+
+def shared(matches: list[Match], tracks: list[Track]) -> list[bool]:
+    """For each match, whether someone who has no sure box of their own is expected in its box."""
+    seen = {match.track for match in matches if match.view.is_sure}
+    hidden = [track for track in tracks if track.key and track not in seen]
+    if not matches or not hidden:
+        return [False] * len(matches)
+    covered = overlaps(np.array([match.view.box for match in matches]), np.array([each.kalman.box for each in hidden]))[1]
+    is_other = [[match.track is not track for track in hidden] for match in matches]
+    return ((covered > SHARED) & is_other).any(1).tolist()
 
 
 def match_sure(

@@ -18,6 +18,7 @@ WAIT_FOR_GOOD_VIEW = 0.95
 PIECE_EVERY = 3.95
 MEMORY = 1.95  # of a track that is not confirmed
 FEWEST_HITS = 3  # a box that lasts less is the detector's slip, unless frames are far apart
+LEAVING_SPEED = 0.1  # heights a second
 ROUGH = 2.0  # times the usual noise, in a weak or overlapped box
 
 
@@ -28,7 +29,8 @@ class Track:
         self.key: Key | None = None  # until it is confirmed as a person
         self.trail: list[Place] = []
         self.met: set[Track] = set()
-        self.hits = self.pieces = 0
+        self.hits = self.pieces = self.views = 0
+        self.score = 0.0  # the mean of its boxes'
         self.born = self.seen = self.checked = self.sought = self.lively = self.piece_due = view.place.clock
         self.in_doubt = self.had_good_view = False
 
@@ -46,23 +48,26 @@ class Track:
             return True
         return bool(self.key) and clock - self.checked > CHECK_EVERY
 
-    def follow(self, view: View, strangers: Strangers, is_contested: bool = False) -> None:
+    def follow(self, view: View, strangers: Strangers, is_contested: bool = False, is_shared: bool = False) -> None:
+        """A box is shared if another track is expected in it: it may show either person, so nothing is learnt."""
         clock = view.place.clock
-        is_rough = not (view.is_sure and view.is_clear)
-        if self.trail:
-            self.kalman.update(view.box, ROUGH if is_rough else 1.0)
-        if view.crop and not is_rough:
+        is_own = view.is_clear and not is_shared
+        if view is not self.view:
+            self.kalman.update(view.box, 1.0 if view.is_sure and is_own else ROUGH)
+        if view.crop and is_own:
             self.in_doubt, self.checked = False, clock
             self.had_good_view |= not view.is_cut
         else:
-            self.in_doubt = self.is_doubted(clock) or is_contested or not view.is_clear
+            self.in_doubt = self.is_doubted(clock) or is_contested or not is_own
         if view.is_sure:
-            if view.crop and (view.is_clear or not self.looks.is_whole):
-                self.album.offer(view.crop, strangers.level)
-            self.looks.add(view)
+            if is_own or not self.looks.is_whole:
+                self.looks.add(view)
+                if view.crop:
+                    self.album.offer(view.crop, strangers.level)
             self.hits += not view.is_scrap
             self.lively = clock
-        self.view, self.seen = view, clock
+        self.view, self.seen, self.views = view, clock, self.views + 1
+        self.score += (view.place.score - self.score) / self.views
         self.trail.append(view.place)
 
     def rest(self, frame: Frame, clock: float) -> None:
@@ -70,6 +75,11 @@ class Track:
         self.kalman.update(self.view.box)
         self.trail.append(Place.of(frame, self.view.place.box, self.view.place.score))
         self.seen = clock
+
+    def is_leaving(self) -> bool:
+        """Whether they were last seen walking out of the frame. Whoever comes in there next is taken for another."""
+        outward = np.concatenate([-self.kalman.velocity, self.kalman.velocity]) / self.kalman.height
+        return bool((outward[self.view.edges] > LEAVING_SPEED).any())
 
     def is_young(self) -> bool:
         return not self.key and self.hits < FEWEST_HITS

@@ -13,7 +13,7 @@ from qareid.runtime.support.latency import Latency
 from qareid.runtime.tracking.appearance import OTHER_COLOURS, Looks, Strangers
 from qareid.runtime.tracking.boxes import centres, overlaps, overlaps_any
 from qareid.runtime.tracking.detector import Finder
-from qareid.runtime.tracking.matching import Match, match_sure, match_weak
+from qareid.runtime.tracking.matching import Match, match_sure, match_weak, shared
 from qareid.runtime.tracking.motion import Backdrop, Change, Glimpse
 from qareid.runtime.tracking.track import Track
 from qareid.runtime.tracking.tracklets import Piece
@@ -21,7 +21,8 @@ from qareid.runtime.tracking.views import Encode, View, encode_views, views_of
 from qareid.runtime.tracking.zones import EVERYWHERE, Zones
 
 # Seconds
-LOST_AFTER = 3.05  # unseen. More carries people through longer occlusions, and delays the last piece.
+LOST_AFTER = 4.05  # unseen. More carries people through longer occlusions, and delays the last piece.
+BRIEFLY = 0.45  # the same for a track that has just begun, or that walked out of the frame
 LONGEST_GAP = 30.5  # between frames of one scene
 DETECT_EVERY = 4.95  # while someone is in view and nothing moves
 FADES_AFTER = 60.5  # with no sure box and no movement
@@ -50,7 +51,7 @@ class Tracker:
     def add(self, frame: Frame) -> list[Piece]:
         clock = frame.clock or 0.0
         follows = (
-            frame.clock is not None and frame.picture.shape == self.shape and 0 <= clock - self.clock < LONGEST_GAP
+            frame.clock is not None and frame.picture.shape == self.shape and 0 < clock - self.clock < LONGEST_GAP
         )
         pieces = [] if follows else self.flush()
         in_view = [track for track in self.tracks if track.seen == self.clock]
@@ -84,7 +85,7 @@ class Tracker:
     def is_lost(self, track: Track) -> bool:
         if self.frames <= MOST_STILLS and not track.key:
             return False
-        patience = max(1.5 * self.interval, 0.45 if track.is_young() else LOST_AFTER)
+        patience = max(1.5 * self.interval, BRIEFLY if track.is_young() or track.is_leaving() else LOST_AFTER)
         return self.clock - track.seen > patience or self.clock - track.lively > FADES_AFTER
 
     def end(self, tracks: list[Track]) -> list[Piece]:
@@ -127,8 +128,8 @@ class Tracker:
         waiting = [track for track in self.tracks if track not in matched and not track.is_young()]
         matches += match_weak(waiting, weak, self.strangers)
         self.measure_strangers(matches, newcomers)
-        for track, view, is_contested in matches:
-            track.follow(view, self.strangers, is_contested)
+        for (track, view, is_contested), is_shared in zip(matches, shared(matches, self.tracks), strict=True):
+            track.follow(view, self.strangers, is_contested, is_shared)
             if track not in calm:
                 track.lively = self.clock
         for view in newcomers:
@@ -136,9 +137,9 @@ class Tracker:
             track.follow(view, self.strangers)
 
     def encode_views(self, frame: Frame, views: Iterable[View]) -> None:
-        fresh = [view for view in views if not view.crop]
-        with self.latency.measure("encode", len(fresh)):
-            encode_views(frame, fresh, self.encode)
+        if fresh := [view for view in views if not view.crop]:
+            with self.latency.measure("encode", len(fresh)):
+                encode_views(frame, fresh, self.encode)
 
     def measure_strangers(self, matches: list[Match], newcomers: list[View]) -> None:
         """People in one frame are strangers. Where they come one at a time, so are those in quite other colours."""
@@ -158,13 +159,12 @@ class Tracker:
 
     def confirm_people(self, glimpse: Glimpse) -> None:
         others = [track.view.box for track in self.people_in_view()]
+        interval = max(self.interval, self.intervals[-1]) if self.intervals else 0.0
         for track in self.tracks:
-            is_ready = not track.key and track.seen == self.clock and track.album.waiting
-            if (
-                is_ready
-                and track.has_lasted(self.interval)
-                and (track.view.is_certain or track.has_moved(glimpse, others))
-            ):
+            if track.key or not (track.trail and track.album.waiting and track.has_lasted(interval)):
+                continue
+            is_certain = track.score >= self.detector.levels.certain
+            if is_certain or (track.seen == self.clock and track.has_moved(glimpse, others)):
                 track.confirm(self.camera)
         self.detected = Backdrop(self.clock, glimpse, [track.view.box for track in self.people_in_view()])
 

@@ -1,6 +1,6 @@
 """The people in one frame: how good a look each box gives, its colours, and its signature if that is asked for."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -17,7 +17,7 @@ from qareid.runtime.tracking.tracklets import Crop, Place
 type Encode = Callable[[Sequence[np.ndarray]], Signatures]
 
 THUMBNAIL = (32, 64)
-SHARP = 0.35  # a crisp thumbnail's second derivative across, as a share of its contrast
+SHARP = 0.5  # a crisp thumbnail's second derivative across, as a share of its contrast
 FULL_HEIGHT = 256  # pixels: a taller crop shows the encoder no more
 MOST_HIDDEN = 0.25  # the share of a clear view that others may cover
 LEAST_UPRIGHT = 1.1  # height over width
@@ -29,12 +29,15 @@ class View:
     place: Place
     colours: np.ndarray
     quality: float
+    edges: np.ndarray  # whether the frame's left, top, right and bottom cut it
     is_sure: bool
-    is_certain: bool
     is_clear: bool  # of other people
-    is_cut: bool  # by the frame's edge
     is_scrap: bool  # a squat shape that reaches in from the edge: more often a hand or a head than a person
     crop: Crop | None = None
+
+    @property
+    def is_cut(self) -> bool:
+        return bool(self.edges.any())
 
 
 def colours(thumbnail: np.ndarray) -> np.ndarray:
@@ -57,27 +60,27 @@ def views_of(frame: Frame, boxes: np.ndarray, levels: Levels) -> list[View]:
     widths, heights = sizes(boxes).T
     scores = boxes[:, 4]
     is_sure, is_certain = scores >= levels.sure, scores >= levels.certain
-    is_cut = (np.abs(boxes[:, :4] - [0, 0, width, height]) < max(3, height / 200)).any(1)
+    edges = np.abs(boxes[:, :4] - [0, 0, width, height]) < max(3, height / 200)
+    is_cut = edges.any(1)
     is_scrap = is_cut & (heights < LEAST_UPRIGHT * widths) & ~is_certain
     covered = overlaps(boxes, boxes)[1] * (1 - np.eye(len(boxes)))
     hidden = covered[:, is_sure].max(1, initial=0)
+    is_clear = hidden <= MOST_HIDDEN
     shapes = np.sqrt((heights / FULL_HEIGHT).clip(max=1)) * (heights / widths / 2).clip(max=1)
     qualities = scores * shapes * (1 - 0.4 * is_cut) * (1 - 0.8 * hidden)
     views = []
-    for box, quality, *flags in zip(
-        boxes, qualities, is_sure, is_certain, hidden <= MOST_HIDDEN, is_cut, is_scrap, strict=True
-    ):
+    for row, box in enumerate(boxes):
         left, top, right, bottom = pixels = whole_pixels(box)
         thumbnail = cv2.resize(frame.picture.rgb()[top:bottom, left:right], THUMBNAIL)
-        place = Place.of(frame, pixels, float(box[4]))
-        views.append(View(box, place, colours(thumbnail), float(quality) * (1 + 3 * sharpness(thumbnail)) / 4, *flags))
+        quality = float(qualities[row]) * (1 + 3 * sharpness(thumbnail)) / 4
+        flags = (bool(each[row]) for each in (is_sure, is_clear, is_scrap))
+        views.append(View(box, Place.of(frame, pixels, float(box[4])), colours(thumbnail), quality, edges[row], *flags))
     return views
 
 
-def encode_views(frame: Frame, views: Iterable[View], encode: Encode) -> None:
+def encode_views(frame: Frame, views: list[View], encode: Encode) -> None:
     """Gives each view its crop, as a gallery would store it, so that nothing is encoded twice."""
-    if views := [view for view in views if not view.crop]:
-        images = [crop_bytes(frame.picture.rgb(), view.place.box) for view in views]
-        signatures = encode([decode_pixels(image, frame.source) for image in images])
-        for number, (view, image) in enumerate(zip(views, images, strict=True)):
-            view.crop = Crop(view.place, image, view.quality, signatures[[number]])
+    images = [crop_bytes(frame.picture.rgb(), view.place.box) for view in views]
+    signatures = encode([decode_pixels(image, frame.source) for image in images])
+    for number, (view, image) in enumerate(zip(views, images, strict=True)):
+        view.crop = Crop(view.place, image, view.quality, signatures[[number]])
