@@ -1,11 +1,11 @@
-"""The part of the encoder's graph that runs in INT8: its two trunks.
+"""The part of the encoder's graph that runs in INT8: its trunks.
 
 The parser stays in floating point. It is small, and rounding moves its hard mask, and the signature with it.
 """
 
 import onnx
 
-TRUNK_PREFIX = "branches."
+TRUNK_PREFIXES = ("branches.", "appearance.trunk.")
 BETWEEN_CONVOLUTIONS = ("Add", "Clip", "MaxPool", "Relu")
 
 
@@ -17,7 +17,7 @@ class Trunks:
         branches: dict[str, str] = {}
         for node in model.graph.node:
             sources = [name for name in node.input if name and name not in constants]
-            if node.op_type == "Conv" and node.name.startswith(TRUNK_PREFIX):
+            if node.op_type == "Conv" and node.name.startswith(TRUNK_PREFIXES):
                 self.labels.setdefault(node.input[0], f"{node.name}/input")
                 self.labels[node.output[0]], branches[node.output[0]] = node.name, node.name.split(".")[1]
             elif node.op_type in BETWEEN_CONVOLUTIONS and len(within := set(map(branches.get, sources))) == 1:

@@ -1,6 +1,7 @@
 """The commands that build and measure a model."""
 
 from argparse import Namespace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,9 @@ def evaluate(arguments: Namespace) -> Result:
         raise QaReidError(f"{dataset.name} has no protocol '{missing[0]}'; it has {', '.join(offered)}")
     if shortlist is not None and shortlist < 0:
         raise QaReidError("a shortlist holds 0 sightings or more")
+    protocols = {name: offered[name] for name in arguments.protocol or dataset.protocols}
+    if arguments.clothes:
+        protocols = {name: replace(protocol, clothes=arguments.clothes) for name, protocol in protocols.items()}
     if arguments.checkpoint:
         from qareid.train.loop import best_device
         from qareid.train.model.network import QaReid
@@ -33,10 +37,8 @@ def evaluate(arguments: Namespace) -> Result:
     return {
         "dataset": dataset.name,
         "engine": engine.describe(),
-        "ranking": {None: "every pair scored", 0: "global vectors alone"}.get(shortlist, f"a shortlist of {shortlist}"),
-        "protocols": evaluate(
-            engine, {name: offered[name] for name in arguments.protocol or dataset.protocols}, shortlist
-        ),
+        "ranking": {None: "every pair scored", 0: "embeddings alone"}.get(shortlist, f"a shortlist of {shortlist}"),
+        "protocols": evaluate(engine, protocols, shortlist),
         "paper": {
             name: {"top1": top1, "mAP": mean} for name, (top1, mean) in PAPER_FIGURES.get(dataset.name, {}).items()
         },
@@ -62,13 +64,15 @@ def bench(arguments: Namespace) -> Result:
 
 
 def add_commands(commands: Any) -> None:
-    parser = add_command(commands, "evaluate", "Measure Top-1 and mAP on a data set", evaluate, show_accuracy)
+    parser = add_command(commands, "evaluate", "Measure Rank-1 and mAP on a data set", evaluate, show_accuracy)
     parser.add_argument("dataset", type=Path, metavar="DATASET")
     add_bundle(model := parser.add_mutually_exclusive_group())
     model.add_argument("--checkpoint", type=Path, metavar="FILE", help="run this in PyTorch")
-    parser.add_argument("--shortlist", type=int, metavar="K", help="match only the K nearest by global vector")
+    parser.add_argument("--shortlist", type=int, metavar="K", help="match only the K nearest by embedding")
     about = "general, cc, sc, or swapped: a simulated change of clothes; may be repeated (default: the data set's own)"
     parser.add_argument("--protocol", action="append", default=[], metavar="NAME", help=about)
+    about = "the score to rank by (default: changed for cc and swapped, and any for the others)"
+    parser.add_argument("--clothes", choices=["any", "changed"], help=about)
 
     build.add_arguments(add_command(commands, "build", build.DESCRIPTION, build.run))
 

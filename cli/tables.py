@@ -78,7 +78,7 @@ def show_accuracy(result: Result) -> None:
         [PROTOCOL_NAMES[name], *ours.values(), " / ".join(map(str, result["paper"].get(name, {}).values()))]
         for name, ours in result["protocols"].items()
     ]
-    print_table(["protocol", "Top-1", "mAP", "valid queries", "the paper's Top-1 / mAP"], rows)
+    print_table(["protocol", "Rank-1", "mAP", "valid queries", "clothes", "the paper's Rank-1 / mAP"], rows)
 
 
 def show_ablation(result: Result) -> None:
@@ -87,4 +87,4 @@ def show_ablation(result: Result) -> None:
         for row in result["rows"]
     )
     if result["rows"]:
-        print_table(["row", "model", *(f"{name} Top-1 / mAP" for name in result["rows"][0]["protocols"])], rows)
+        print_table(["row", "model", *(f"{name} Rank-1 / mAP" for name in result["rows"][0]["protocols"])], rows)

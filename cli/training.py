@@ -6,19 +6,22 @@ from typing import TYPE_CHECKING, Any
 
 from qareid.cli.options import add_command, positive
 from qareid.cli.tables import show_ablation
-from qareid.runtime.errors import QaReidError
+from qareid.runtime.errors import FileError, QaReidError
 from qareid.runtime.support.command import Result, is_first_process
 
 if TYPE_CHECKING:
     from qareid.train.data.masks import MaskFolder
+    from qareid.train.reid_task import Extras
+
+LAYOUTS = "PRCC, LTCC, VC-Clothes, Market-1501, CUHK01, CUHK03, or a folder per person"
 
 
-def masks_of(arguments: Namespace) -> MaskFolder | None:
+def masks_of(arguments: Namespace, images: Path) -> MaskFolder | None:
     from qareid.train.data.masks import MaskFolder
 
     if bool(arguments.masks) != bool(arguments.labels):
         raise QaReidError("--masks and --labels go together: LIP and ATR give the same numbers other meanings")
-    return MaskFolder(arguments.dataset, arguments.masks, arguments.labels) if arguments.masks else None
+    return MaskFolder(images, arguments.masks, arguments.labels) if arguments.masks else None
 
 
 def parser_of(arguments: Namespace) -> Path:
@@ -27,23 +30,44 @@ def parser_of(arguments: Namespace) -> Path:
     return arguments.parser or DEFAULT_CHECKPOINT
 
 
+def extras_of(arguments: Namespace) -> Extras:
+    from qareid.runtime.evaluation.datasets import load_dataset
+    from qareid.runtime.inference.images import find_images
+    from qareid.train.reid_task import Extras
+
+    unlabelled, sites = [], {}
+    for folder in arguments.unlabelled:
+        if not (pictures := find_images(folder)):
+            raise FileError(folder, "no images")
+        unlabelled += pictures
+    for folder in arguments.validate:
+        if folder.resolve() in [each.resolve() for each in arguments.datasets]:
+            raise FileError(folder, "is trained on, so it cannot validate; a tenth of the first set is held out anyway")
+        sites[folder.name] = load_dataset(folder).for_validation()
+    return Extras(arguments.teacher, unlabelled, sites, arguments.cache)
+
+
 def train(arguments: Namespace) -> Result:
     from qareid.calibration.thresholds import add_thresholds
     from qareid.runtime.evaluation.datasets import load_dataset
     from qareid.train import reid_task
     from qareid.train.config import PRESETS
+    from qareid.train.data.people import pooled_samples, split_people
     from qareid.train.loop import best_device
     from qareid.train.model.network import QaReid
 
-    samples, config = load_dataset(arguments.dataset).training, PRESETS[arguments.preset]
+    if arguments.masks and len(arguments.datasets) > 1:
+        raise QaReidError("--masks mirrors one DATASET; train the parser on them, and pass it with --parser")
+    samples, config = pooled_samples(list(map(load_dataset, arguments.datasets))), PRESETS[arguments.preset]
     if arguments.start:
         model = reid_task.model_to_fine_tune(arguments.start, config, arguments.set, arguments.parser)
     else:
         model = reid_task.new_model(config.override(arguments.set), parser_of(arguments))
-    result = reid_task.train(model, samples, arguments.out, masks_of(arguments), arguments.max_steps)
+    masks = masks_of(arguments, arguments.datasets[0])
+    result = reid_task.train(model, samples, arguments.out, masks, arguments.max_steps, extras_of(arguments))
     if is_first_process():
         best = QaReid.load(path := Path(result["checkpoint"])).to(best_device())
-        result |= add_thresholds(best.notes, best.engine(), reid_task.split_people(samples, best.config)[1])
+        result |= add_thresholds(best.notes, best.engine(), split_people(samples, best.config)[1])
         best.save(path)
     return result
 
@@ -53,7 +77,7 @@ def train_parser(arguments: Namespace) -> Result:
     from qareid.train.data.masks import MaskFolder
     from qareid.train.parser_task import train_parser
 
-    masks = masks_of(arguments) or MaskFolder.of_ccp(arguments.dataset)
+    masks = masks_of(arguments, arguments.dataset) or MaskFolder.of_ccp(arguments.dataset)
     return train_parser(masks, PARSER_RECIPE.override(arguments.set), arguments.out, arguments.max_steps)
 
 
@@ -63,12 +87,12 @@ def ablate(arguments: Namespace) -> Result:
     from qareid.train.config import PRESETS
 
     config, dataset = PRESETS[arguments.preset].override(arguments.set), load_dataset(arguments.dataset)
-    rows = ablate(config, parser_of(arguments), dataset, arguments.out, masks_of(arguments), arguments.max_steps)
+    masks = masks_of(arguments, arguments.dataset)
+    rows = ablate(config, parser_of(arguments), dataset, arguments.out, masks, arguments.max_steps)
     return {"dataset": dataset.name, "rows": list(rows)}
 
 
-def add_run_options(parser: ArgumentParser, dataset: str) -> None:
-    parser.add_argument("dataset", type=Path, metavar="DATASET", help=dataset)
+def add_run_options(parser: ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="a run that stopped here is resumed")
     parser.add_argument("--max-steps", type=positive, metavar="N")
     parser.add_argument(
@@ -79,18 +103,24 @@ def add_run_options(parser: ArgumentParser, dataset: str) -> None:
 
 
 def add_model_options(parser: ArgumentParser) -> None:
-    add_run_options(parser, "PRCC, LTCC, VC-Clothes, Market-1501, or a folder per person")
+    add_run_options(parser)
     parser.add_argument("--preset", choices=["paper", "edge"], default="edge", help="default: %(default)s")
     parser.add_argument("--parser", type=Path, metavar="FILE", help="from train-parser (default: the embedded one)")
 
 
 def add_commands(commands: Any) -> None:
     add_model_options(parser := add_command(commands, "train", "Train a model", train))
-    parser.add_argument("--from", dest="start", type=Path, metavar="FILE", help="fine-tune this checkpoint")
-    parser = add_command(commands, "train-parser", "Train the human parser", train_parser)
-    add_run_options(parser, "Clothing Co-Parsing, or any images with --masks")
-    add_model_options(
-        add_command(
-            commands, "ablate", "Train and measure each row of the paper's Tables 2 and 3", ablate, show_ablation
-        )
-    )
+    add, many = parser.add_argument, {"type": Path, "nargs": "+", "action": "extend", "default": []}
+    add("datasets", type=Path, nargs="+", metavar="DATASET", help=LAYOUTS)
+    add("--from", dest="start", type=Path, metavar="FILE", help="fine-tune this checkpoint")
+    add("--teacher", type=Path, metavar="FILE", help="an ONNX or OpenVINO embedding model, or a qareid checkpoint")
+    add("--unlabelled", metavar="FOLDER", help="more crops of people, for the teacher to label", **many)
+    add("--validate", metavar="SITE", help="data sets that are not trained on, to choose the weights by", **many)
+    add("--cache", type=Path, metavar="DIR", help="for the teacher's and parser's outputs (default: cache/ in --out)")
+
+    add_run_options(parser := add_command(commands, "train-parser", "Train the human parser", train_parser))
+    parser.add_argument("dataset", type=Path, metavar="DATASET", help="Clothing Co-Parsing, or any images with --masks")
+
+    about = "Train and measure each row of the paper's Tables 2 and 3"
+    add_model_options(parser := add_command(commands, "ablate", about, ablate, show_ablation))
+    parser.add_argument("dataset", type=Path, metavar="DATASET", help=LAYOUTS)

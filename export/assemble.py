@@ -11,8 +11,8 @@ from qareid.calibration.ranges import Ranges, calibration_images, measure_ranges
 from qareid.export import graphs
 from qareid.export.half import to_half
 from qareid.runtime.errors import FileError
-from qareid.runtime.inference.backends.loading import graph_engine
 from qareid.runtime.inference.bundle import Bundle, Manifest
+from qareid.runtime.inference.engine import Engine
 from qareid.runtime.inference.parity import REFERENCE_FILE, Outputs, check_parity
 from qareid.runtime.support.progress import log
 from qareid.runtime.synthetic import render_crowd
@@ -59,7 +59,7 @@ def assemble(
     bundle.add(REFERENCE_FILE, Outputs.of(model.engine(), np.stack(render_crowd(REFERENCE_PEOPLE))).to_bytes())
     if verify and crops is not None:  # a site's crops are checked here, and never kept
         manifest.parity["calibration"] = check_parity(
-            graph_engine(bundle), Outputs.of(model.engine(), crops[:PARITY_CROPS])
+            Engine.on_cpu(bundle), Outputs.of(model.engine(), crops[:PARITY_CROPS])
         )
     return bundle
 

@@ -4,15 +4,17 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from qareid.runtime.errors import FileError, QaReidError
+from qareid.runtime.inference.backends.choice import UNVERIFIED, verify_engines
 from qareid.runtime.inference.backends.cuda import LIBRARIES, Gpu, NoGpuError
-from qareid.runtime.inference.backends.loading import UNVERIFIED, graph_engine, reference_outputs, verify_engines
 from qareid.runtime.inference.bundle import DEFAULT_CHECKPOINT, MANIFEST, Bundle, replaced_folder
-from qareid.runtime.inference.parity import check_parity
+from qareid.runtime.inference.engine import Engine
+from qareid.runtime.inference.parity import check_parity, reference_outputs
 from qareid.runtime.support.progress import log
 
 
@@ -51,7 +53,7 @@ def build(
 
             built = assemble(checkpoint or DEFAULT_CHECKPOINT, target, precision, calibration, folder, verify)
         parity = built.manifest.parity
-        parity["graphs"] = check_parity(graph_engine(built), reference_outputs(built)) if verify else UNVERIFIED
+        parity["graphs"] = check_parity(Engine.on_cpu(built), reference_outputs(built)) if verify else UNVERIFIED
         if target != "cpu":
             parity["engines"] = UNVERIFIED
         if builds_engines:
@@ -59,7 +61,7 @@ def build(
 
             build_engines(built, gpu, sm, require_plugin)
             if gpu and verify:
-                verify_engines(built, gpu)
+                verify_engines(built, partial(Engine.on_gpu, built, gpu))
             else:
                 log("The engines have not run here. They will be checked when they are first loaded")
         built.save()

@@ -13,8 +13,8 @@ from qareid.export.graphs import export_encoder
 from qareid.runtime.evaluation.datasets import load_dataset
 from qareid.runtime.inference.bundle import DEFAULT_BUNDLE, DEFAULT_CHECKPOINT
 from qareid.runtime.support.command import show_plainly
+from qareid.train.data.people import split_people
 from qareid.train.model.network import QaReid
-from qareid.train.reid_task import split_people
 
 
 def embed(checkpoint: Path, dataset: Path, crops: Path) -> None:

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import onnx
 import onnxsim
 import torch
@@ -12,29 +13,31 @@ from torch import Tensor, nn
 from torch.export import Dim
 
 from qareid.export.gpu import plugin
-from qareid.runtime.inference.signatures import FIELDS, Shapes
-from qareid.train.model.matcher import Matcher, Side, bidirectional_maxima
-from qareid.train.model.network import OUTPUTS, QaReid
+from qareid.runtime.inference.signatures import SIDES, Shapes
+from qareid.train.model.matcher import Product, bidirectional_maxima
+from qareid.train.model.network import QaReid
 
 OPSET = 19  # the first with FP16 quantisation scales
-CELL_TYPES = {"fp32": torch.float32, "fp16": torch.float16, "int8": torch.int8}
-SIDES = ("query", "gallery")
 
-Maxima = Callable[[Tensor, Tensor], Tensor]
+type Named = dict[str, Tensor]
+type Examples = dict[
+    str, tuple[Tensor, list[str]]
+]  # an example of each input, and the names of its leading dynamic axes
 
 
 class Graph(nn.Module):
-    """A function of a module, in the form that the exporter takes."""
+    """A function of a module, from named inputs to named outputs, in the form that the exporter takes."""
 
-    def __init__(self, model: nn.Module, function: Callable[..., Tensor | tuple[Tensor, ...]]) -> None:
+    def __init__(self, model: nn.Module, function: Callable[[Named], Named], inputs: Examples) -> None:
         super().__init__()
-        self.model, self.function = model, function
+        self.model, self.function, self.inputs = model, function, inputs
 
-    def forward(self, *inputs: Tensor) -> Tensor | tuple[Tensor, ...]:
-        return self.function(*inputs)
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        return tuple(self.function(dict(zip(self.inputs, inputs, strict=True))).values())
 
-    def export(self, inputs: dict[str, tuple[Tensor, list[str]]], outputs: tuple[str, ...]) -> onnx.ModelProto:
-        """`inputs` holds an example of each input, and the names of its leading dynamic axes."""
+    def export(self) -> onnx.ModelProto:
+        inputs = self.inputs
+        outputs = self.eval().function({name: example for name, (example, _) in inputs.items()})
         dims = {name: Dim(name) for _, names in inputs.values() for name in names}
         logging.getLogger("torch.onnx").setLevel(logging.ERROR)
         with warnings.catch_warnings(), torch.no_grad():
@@ -64,45 +67,28 @@ def simplify(model: onnx.ModelProto) -> onnx.ModelProto:
 
 
 def export_encoder(model: QaReid) -> onnx.ModelProto:
-    def encode(images: Tensor) -> tuple[Tensor, ...]:
-        encoding = model.encoder(images)
-        return encoding.cells, encoding.centre, encoding.vector, encoding.parts.int()
-
     images = torch.zeros(2, model.config.height, model.config.width, 3, dtype=torch.uint8)
-    return Graph(model.encoder, encode).export({"images": (images, ["batch"])}, OUTPUTS)
+    return Graph(model.encoder, lambda inputs: model.encode(inputs["images"]), {"images": (images, ["batch"])}).export()
 
 
-def signature_inputs(shapes: Shapes, precision: str) -> dict[str, tuple[Tensor, list[str]]]:
-    inputs: dict[str, tuple[Tensor, list[str]]] = {}
+def signature_inputs(shapes: Shapes, precision: str) -> Examples:
+    inputs: Examples = {}
     for count, side in enumerate(SIDES, start=2):
-        cells = torch.zeros(count, shapes.cells, shapes.channels, dtype=CELL_TYPES[precision])
-        fields = Side(
-            cells, torch.ones(count), torch.zeros(count, shapes.channels), torch.zeros(count, shapes.vector_dims)
-        )
-        inputs |= {f"{side}_{name}": (example, [side]) for name, example in zip(FIELDS, fields, strict=True)}
+        records = np.zeros(count, shapes.record_type(precision))
+        inputs |= {f"{side}_{name}": (torch.tensor(records[name]), [side]) for name in records.dtype.names or ()}
     return inputs
 
 
-def export_matcher(model: QaReid, precision: str, maxima: Maxima = bidirectional_maxima) -> onnx.ModelProto:
+def export_matcher(model: QaReid, precision: str, maxima: Product = bidirectional_maxima) -> onnx.ModelProto:
     """Two batches of signatures to FP32 logits. `maxima` is the step that each target does in its own way."""
-    matcher: Matcher = model.matcher
-
-    def match(*inputs: Tensor) -> Tensor:
-        query, gallery = Side(*inputs[: len(FIELDS)]), Side(*inputs[len(FIELDS) :])
-        return matcher.head(maxima(query.cells, gallery.cells), query, gallery)
-
-    return Graph(matcher, match).export(signature_inputs(model.shapes, precision), ("scores",))
+    return Graph(model, lambda inputs: model.score(inputs, maxima), signature_inputs(model.shapes, precision)).export()
 
 
 def export_head(model: QaReid) -> onnx.ModelProto:
     """The matcher from the maxima on, for the CPU kernel that computes them."""
-
-    def head(maxima: Tensor, *inputs: Tensor) -> Tensor:
-        return model.matcher.head(maxima, Side(maxima, *inputs[:3]), Side(maxima, *inputs[3:]))
-
-    inputs = {name: each for name, each in signature_inputs(model.shapes, "fp32").items() if "cells" not in name}
-    maxima = torch.zeros(2, 3, 2, model.shapes.cells)
-    return Graph(model.matcher, head).export({"maxima": (maxima, list(SIDES)), **inputs}, ("scores",))
+    maxima = {f"{half}maxima": (torch.zeros(2, 3, 2, model.shapes.cells), list(SIDES)) for half in model.shapes.halves}
+    fields = {name: each for name, each in signature_inputs(model.shapes, "fp32").items() if "cells" not in name}
+    return Graph(model, model.score, maxima | fields).export()
 
 
 def integer_maxima(queries: Tensor, gallery: Tensor) -> Tensor:

@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 
 from qareid.runtime.errors import FileError
-from qareid.runtime.inference.backends.loading import reference_outputs
 from qareid.runtime.inference.bundle import DEFAULT_CHECKPOINT, Bundle
 from qareid.runtime.inference.engine import Engine
 from qareid.runtime.inference.images import find_images, read_image, resize
-from qareid.runtime.inference.parity import LIMITS, Outputs, check_parity
+from qareid.runtime.inference.parity import LIMITS, Outputs, check_parity, reference_outputs
 
 FEWEST_IMAGES, MOST_IMAGES = 8, 96
 

@@ -25,6 +25,7 @@ ROWS: dict[int, tuple[str, dict[str, Any]]] = {
     6: ("fusion + QAConv", {"matching": "qaconv", "quality_strength": 0.0}),
     7: ("fusion + QAConv + quality weights", {"matching": "qaconv", "quality_strength": 1.0}),
 }
+PAPERS_MODEL: dict[str, Any] = {"changed_dims": 0}  # with one score, whatever the preset
 
 
 def ablate(
@@ -39,7 +40,11 @@ def ablate(
     for row, (name, changes) in ROWS.items():
         log(f"Row {row}: {name}")
         trained = train(
-            new_model(replace(config, **changes), parser), dataset.training, out / f"row{row}", masks, max_steps
+            new_model(replace(config, **PAPERS_MODEL, **changes), parser),
+            dataset.training,
+            out / f"row{row}",
+            masks,
+            max_steps,
         )
         if is_first_process():
             engine = QaReid.load(Path(trained["checkpoint"])).to(best_device()).engine()

@@ -13,7 +13,7 @@ from qareid.runtime.errors import FileError
 from qareid.runtime.support.files import atomic_file
 from qareid.train.config import Config
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass

@@ -1,16 +1,18 @@
-"""The one configuration: what the model is, and how it is trained. Its defaults are the paper's."""
+"""What the model is, and how it is trained. The defaults are the paper's."""
 
 from dataclasses import dataclass, fields, replace
-from itertools import takewhile
-from typing import Any, Literal, get_args
+from typing import Any, Literal, Self, get_args
 
 from qareid.runtime.errors import QaReidError
 
 CELL_SIZE = 16  # pixels per side of a feature cell
+LATER_SETTINGS = ("standardise", "changed_dims", "appearance_width", "body_share", "change_cost")  # than format 1
 
 
-@dataclass(frozen=True)
-class Config:
+@dataclass(frozen=True, kw_only=True)
+class Architecture:
+    """The settings that decide what the model computes."""
+
     height: int = 384
     width: int = 192
     rgb_trunk: str = "resnet50.tv_in1k"
@@ -25,7 +27,27 @@ class Config:
     matching: Literal["bidirectional", "qaconv", "vector"] = "bidirectional"
     quality_strength: float = 1.0
     head_width: int = 32
-    vector_weight: float = 0.0  # of the global vectors' cosine in the score
+    vector_weight: float = 0.0  # of the embeddings' cosine in a score
+
+    standardise: bool = False  # each picture's own mean and contrast are taken off before the RGB trunk
+    changed_dims: int = 0  # of the `changed` score's own embedding. 0: one score, as in the paper.
+    appearance_width: int = 512
+    body_share: float = 0.3  # of the `changed` score that counts beside a matching outfit
+    change_cost: float = 4.0  # taken from the `changed` score where it stands in for an outfit that differs
+
+    @property
+    def cells(self) -> int:
+        return (self.height // CELL_SIZE) * (self.width // CELL_SIZE)
+
+    def architecture(self) -> dict[str, Any]:
+        """These settings alone. Later ones count only if set, so that older models keep their fingerprints."""
+        unset = [name for name in LATER_SETTINGS if getattr(self, name) == getattr(Architecture, name)]
+        return {field.name: getattr(self, field.name) for field in fields(Architecture) if field.name not in unset}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """The settings that decide how it learns."""
 
     pretrained: bool = True
     frozen_convolutions: int = 0  # at the start of each trunk
@@ -40,15 +62,24 @@ class Config:
     ranking_weight: float = 0.0
     erase_rate: float = 0.5
     reclothe_rate: float = 0.0
-    reclothe_ramp: int = (
-        0  # steps over which that rate rises from nothing: people are learnt sooner in their own clothes
-    )
+    reclothe_ramp: int = 0  # steps over which that rate rises: people are learnt sooner in their own clothes
     changed_weight: float = 1.0  # in the losses, of a match across a painted change of clothes
     degrade_rate: float = 0.0
     site_rate: float = 0.0  # of a batch's pictures, which share one made-up site
     validation_share: float = 0.1
     validate_every: int = 5  # epochs
     seed: int = 0
+
+    learns: Literal["both", "appearance", "body"] = "both"  # which half of a model with two scores
+    taught: Literal["appearance", "body"] = "appearance"  # and which half a teacher teaches
+    lessons_per_image: float = 3.5  # altered pictures that the teacher labels
+    unlabelled_share: float = 0.35  # of those
+    teacher_weight: float = 8.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config(Recipe, Architecture):
+    """Both, as a checkpoint stores them and `--set` names them."""
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -61,16 +92,10 @@ class Config:
             raise QaReidError("channels must be a multiple of 4, up to 1024")
         if not 2 <= self.images_per_person <= self.batch_size // 2:
             raise QaReidError("a batch must hold two people or more, with two images or more of each")
+        if self.learns == "appearance" and not self.changed_dims:
+            raise QaReidError("only a model with two scores has an appearance to learn; set changed_dims")
 
-    @property
-    def cells(self) -> int:
-        return (self.height // CELL_SIZE) * (self.width // CELL_SIZE)
-
-    def architecture(self) -> dict[str, Any]:
-        """The settings that decide what the model computes: those before `pretrained`."""
-        return dict(takewhile(lambda setting: setting[0] != "pretrained", vars(self).items()))
-
-    def override(self, settings: list[str]) -> Config:
+    def override(self, settings: list[str]) -> Self:
         """A copy with `name=value` settings applied."""
         changes: dict[str, Any] = {}
         for name, _, text in (setting.partition("=") for setting in settings):
@@ -83,11 +108,14 @@ class Config:
                 raise QaReidError(f"{name} takes a value of type {kind.__name__}, not '{text}'") from None
         return replace(self, **changes)
 
+    def with_architecture_of(self, other: Architecture) -> Self:
+        return replace(self, **{field.name: getattr(other, field.name) for field in fields(Architecture)})
+
 
 PAPER = Config()
 EDGE = Config(
     height=160,
-    width=80,
+    width=64,
     rgb_trunk="resnet18.tv_in1k",
     parsing_trunk="resnet18.tv_in1k",
     parsing_stage=2,
@@ -96,20 +124,22 @@ EDGE = Config(
     vector_dims=128,
     quality_strength=0.0,
     vector_weight=10.0,
+    standardise=True,
+    changed_dims=64,
     frozen_convolutions=5,
     epochs=18,
-    batch_size=48,
+    batch_size=64,
     lookalikes=4,
     optimizer="muon",
     schedule="linear",
-    learning_rate=1.2e-3,
+    learning_rate=1.5e-3,
     weight_decay=0.1,
     ranking_weight=1.0,
-    erase_rate=0.25,
-    reclothe_rate=0.6,
+    erase_rate=0.2,
+    reclothe_rate=0.75,
     reclothe_ramp=1200,
     degrade_rate=0.2,
-    site_rate=0.2,
+    site_rate=0.15,
     validate_every=3,
 )
 PRESETS = {"paper": PAPER, "edge": EDGE}

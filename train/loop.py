@@ -3,10 +3,11 @@
 import atexit
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor, distributed, nn
@@ -22,16 +23,25 @@ from qareid.train.winograd import train_with_winograd
 STATE_FILE = "state.safetensors"
 REPORT_SECONDS = 30  # how often progress is logged and the state saved
 
-Forward = Callable[..., dict[str, Tensor]]
+type Batch = dict[str, Tensor]
+type Forward = Callable[..., dict[str, Tensor]]
 
 
 class Task(nn.Module):
-    """What the loop trains. `forward` takes a batch and returns named losses."""
+    """What the loop trains. `forward` takes a batch of each kind, and returns named losses."""
 
     images: int  # per epoch
 
-    def batches(self, rank: int, new_epoch: bool) -> Dataset:
-        """Batches by step number: the same step always gives the same batch."""
+    def train(self, mode: bool = True) -> Self:
+        """Frozen layers keep their statistics too."""
+        super().train(mode)
+        for layer in self.modules():
+            if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d) and not layer.weight.requires_grad:
+                layer.eval()
+        return self
+
+    def batches(self, rank: int, new_epoch: bool) -> list[Dataset]:
+        """Batches of each kind by step number: the same step always gives the same ones."""
         raise NotImplementedError
 
     def validate(self) -> dict[str, float]:
@@ -63,10 +73,21 @@ def join_processes(device: torch.device) -> tuple[int, int]:
     if not distributed.is_initialized():
         if device.type == "cuda":
             torch.cuda.set_device(device)
-        # The others wait while the first validates or evaluates.
-        distributed.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=timedelta(hours=2))
+        # The others wait while the first labels, validates or evaluates.
+        distributed.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=timedelta(hours=24))
         atexit.register(distributed.destroy_process_group)
     return distributed.get_rank(), distributed.get_world_size()
+
+
+@contextmanager
+def first_process_first() -> Iterator[None]:
+    """The first process fills a cache, and the others then find it full."""
+    rank, processes = join_processes(best_device())
+    if rank > 0:
+        distributed.barrier()
+    yield
+    if rank == 0 and processes > 1:
+        distributed.barrier()
 
 
 class Run:
@@ -101,21 +122,23 @@ class Run:
                 self.save_state()
         return {"steps": self.step, "validation": self.best}
 
-    def train_steps(self, forward: Forward, batches: Dataset, epoch: int, end: int) -> None:
+    def train_steps(self, forward: Forward, kinds: list[Dataset], epoch: int, end: int) -> None:
         self.task.train()
         self.reported = (time.monotonic(), self.step)
         # On a CPU, workers would only take cores from the model.
         workers = min(8, (os.cpu_count() or 1) // torch.cuda.device_count()) if self.device.type == "cuda" else 0
-        for batch in DataLoader(batches, batch_size=None, sampler=range(self.step, end), num_workers=workers):
-            losses = self.take_step(forward, batch, learning_rate(self.config, self.step, self.steps, epoch))
+        loaders = [DataLoader(kind, None, sampler=range(self.step, end), num_workers=workers) for kind in kinds]
+        for batches in zip(*loaders, strict=True):
+            losses = self.take_step(forward, batches, learning_rate(self.config, self.step, self.steps, epoch))
             self.step += 1
             if self.rank == 0 and self.step < end and time.monotonic() - self.reported[0] > REPORT_SECONDS:
                 self.report(epoch, losses)
                 self.save_state()
 
-    def take_step(self, forward: Forward, batch: list[Tensor], rate: float) -> dict[str, Tensor]:
+    def take_step(self, forward: Forward, batches: Sequence[Batch], rate: float) -> dict[str, Tensor]:
+        moved = [{name: tensor.to(self.device) for name, tensor in batch.items()} for batch in batches]
         with mixed_precision(self.device):
-            losses = forward(*(tensor.to(self.device) for tensor in batch))
+            losses = forward(*moved)
         total = torch.stack(list(losses.values())).sum()
         if not total.isfinite():
             raise QaReidError(f"the loss is not finite at step {self.step}; lower learning_rate")

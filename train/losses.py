@@ -37,4 +37,18 @@ def ranking_loss(logits: Tensor, same: Tensor, weights: Tensor) -> Tensor:
     """Each true match against all of its query's strangers. Not in the paper: it trains what Top-1 measures."""
     strangers = logits.masked_fill(same, -torch.inf).logsumexp(1, keepdim=True)
     others = same & ~torch.eye(len(same), dtype=torch.bool, device=same.device)
-    return (weights * functional.softplus(strangers - logits))[others].sum() / weights[others].sum()
+    return (weights * functional.softplus(strangers - logits))[others].sum() / weights[others].sum().clamp(min=1e-6)
+
+
+def imitation_loss(ours: Tensor, theirs: Tensor) -> Tensor:
+    """One less the cosine with a teacher's unit vectors, which lie along the last axis."""
+    return 1 - (functional.normalize(ours, dim=-1) * theirs).sum(-1).mean()
+
+
+def neighbour_loss(logits: Tensor, theirs: Tensor) -> Tensor:
+    """How far each picture's ranking of the batch is from the one that a teacher's vectors give."""
+    others = ~torch.eye(len(logits), dtype=torch.bool, device=logits.device)
+    ours, target = (
+        each[others].view(len(each), -1).log_softmax(1) for each in (logits, COSINE_SCALE * theirs @ theirs.T)
+    )
+    return functional.kl_div(ours, target, reduction="batchmean", log_target=True)

@@ -16,7 +16,7 @@ from qareid.train.config import Config
 from qareid.train.data.augment import as_passer_by, augment, degrade
 from qareid.train.data.masks import MaskFolder
 from qareid.train.data.outfits import Outfit, Parsed
-from qareid.train.loop import Run, Task
+from qareid.train.loop import Batch, Run, Task
 from qareid.train.model.layers import Normalise
 from qareid.train.model.parser import Parser
 
@@ -29,7 +29,7 @@ class ParserBatches(Dataset):
     def __init__(self, people: list[Parsed], config: Config, rank: int) -> None:
         self.people, self.config, self.rank = people, config, rank
 
-    def __getitem__(self, step: int) -> list[np.ndarray]:
+    def __getitem__(self, step: int) -> dict[str, np.ndarray]:
         rng = np.random.default_rng([self.config.seed, self.rank, step])
         samples = []
         for index in rng.integers(len(self.people), size=self.config.batch_size):
@@ -39,7 +39,8 @@ class ParserBatches(Dataset):
             if rng.random() < PASSER_BY_RATE:
                 person = as_passer_by(rng, *person)
             samples.append(augment(rng, person, self.config))
-        return [np.stack(column) for column in zip(*samples, strict=True)]
+        images, parts = (np.stack(column) for column in zip(*samples, strict=True))
+        return {"images": images, "parts": parts}
 
 
 class ParserTask(Task):
@@ -52,7 +53,8 @@ class ParserTask(Task):
     def logits(self, images: Tensor) -> Tensor:
         return self.parser(self.normalise(images)).float().contiguous()
 
-    def forward(self, images: Tensor, parts: Tensor) -> dict[str, Tensor]:
+    def forward(self, batch: Batch) -> dict[str, Tensor]:
+        images, parts = batch["images"], batch["parts"]
         log_chances = self.logits(images).log_softmax(1)
         body, true_body = log_chances[:, Part.HAIR :].exp().sum(1), (parts >= Part.HAIR).float()
         # Hair and skin are a tenth of the pixels, and the only ones that the encoder uses.
@@ -60,8 +62,8 @@ class ParserTask(Task):
         soft_iou = overlap / (body.sum() + true_body.sum() - overlap + 1)
         return {"pixels": functional.nll_loss(log_chances, parts.long()), "body": 1 - soft_iou}
 
-    def batches(self, rank: int, new_epoch: bool) -> Dataset:
-        return ParserBatches(self.people, self.config, rank)
+    def batches(self, rank: int, new_epoch: bool) -> list[Dataset]:
+        return [ParserBatches(self.people, self.config, rank)]
 
     @torch.no_grad()
     def measure(self, people: list[Parsed]) -> dict[str, float]:

@@ -1,123 +1,80 @@
 """Training QA-ReID."""
 
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 from torch.utils.data import Dataset
 
 from qareid.runtime.errors import QaReidError
-from qareid.runtime.evaluation.datasets import Protocol, Sample, albums_of
+from qareid.runtime.evaluation.datasets import Protocol, Sample
 from qareid.runtime.evaluation.scoring import evaluate, with_swapped
-from qareid.runtime.inference.images import read_image, resize
-from qareid.runtime.support.cores import blocks
-from qareid.runtime.support.progress import progress
+from qareid.runtime.support.progress import log
 from qareid.train.checkpoint import Checkpoint, load_strictly
 from qareid.train.config import Config
-from qareid.train.data.batches import PersonBatches
+from qareid.train.courses import AlbumCourse, Course, PeopleCourse
+from qareid.train.data.albums import Albums
 from qareid.train.data.masks import MaskFolder
-from qareid.train.loop import Run, Task
-from qareid.train.losses import IdentityLoss, matching_loss, ranking_loss, triplet_loss
-from qareid.train.model.matcher import Side, maxima_within
+from qareid.train.data.parsing import ParsedPictures
+from qareid.train.data.people import split_people
+from qareid.train.loop import Batch, Run, Task, best_device, first_process_first
+from qareid.train.model.encoder import SHARED_STAGE
 from qareid.train.model.network import QaReid
-from qareid.train.model.parser import PARSER_SIZE
+from qareid.train.teaching.lessons import lessons_folder, open_lessons, prepare_lessons
 
 MODEL_FILE = "model.safetensors"
-NEIGHBOURS = 12
 VALIDATION_QUERIES = 400
+HEADS = ("encoder.compress.", "encoder.to_vector.", "encoder.appearance.", "matcher.", "appearance_matcher.")
 
 
-def split_people(samples: list[Sample], config: Config) -> tuple[list[list[Sample]], list[Sample]]:
-    """Each training person's samples, and the samples of the people held out for validation."""
-    albums = albums_of(samples)
-    count = max(2, round(config.validation_share * len(albums))) if config.validation_share else 0
-    if len(albums) - count < 2:
-        raise QaReidError(f"training needs {count + 2} people or more, and the data set has {len(albums)}")
-    held_out = set(np.random.default_rng(0).permutation(sorted(albums))[:count])  # the same people for every seed
-    training = [album for person, album in albums.items() if person not in held_out]
-    return training, [sample for sample in samples if sample.person in held_out]
+@dataclass(frozen=True)
+class Extras:
+    """What a run may have beside its labelled people."""
+
+    teacher: Path | None = None
+    unlabelled: Sequence[Path] = ()  # pictures, which only a teacher can label
+    sites: dict[str, Protocol] = field(default_factory=dict)  # to validate on
+    cache: Path | None = None  # for the parser's and the teacher's outputs; by default in the run's folder
 
 
 def validation_protocols(samples: list[Sample], donors: list[Sample], config: Config) -> dict[str, Protocol]:
+    if not samples:
+        return {}
     queries = samples[:: max(1, len(samples) // VALIDATION_QUERIES)]
     protocols = {"general": Protocol(queries, samples)}
     if len({sample.outfit for sample in samples}) > 1:
-        return protocols | {"cc": Protocol(queries, samples, "changed")}
+        return protocols | {"cc": Protocol(queries, samples, "changed", clothes="changed")}
     return with_swapped(protocols, donors) if config.reclothe_rate else protocols
 
 
 class ReidTask(Task):
-    neighbours: Tensor
-
-    def __init__(self, model: QaReid, samples: list[Sample], masks: MaskFolder | None, path: Path) -> None:
+    def __init__(
+        self, model: QaReid, samples: list[Sample], masks: MaskFolder | None, out: Path, extras: Extras
+    ) -> None:
         super().__init__()
-        self.model, self.config, self.masks, self.path = model, model.config, masks, path
-        self.people, self.validation = split_people(samples, self.config)
-        self.samples = [sample for album in self.people for sample in album]
-        self.images = len(self.samples)
-        self.parsed: dict[Sample, np.ndarray] = {}
-        widths = dict.fromkeys(model.encoder.branches, self.config.fusion_width)
-        self.necks = nn.ModuleDict({name: nn.BatchNorm1d(width) for name, width in widths.items()})
-        widths["fused"] = self.config.vector_dims
-        self.identity = nn.ModuleDict({name: IdentityLoss(width, len(self.people)) for name, width in widths.items()})
-        self.register_buffer("neighbours", torch.zeros(len(self.people), min(NEIGHBOURS, len(self.people) - 1)).long())
-        if self.config.matching == "vector":
-            nn.ModuleList([model.matcher, model.encoder.compress]).requires_grad_(False)
+        self.model, self.path = model.to(best_device()), out / MODEL_FILE
+        people, held_out = split_people(samples, model.config)
+        donors = [sample for album in people for sample in album]
+        self.protocols = validation_protocols(held_out, donors, model.config) | extras.sites
+        with first_process_first():
+            self.courses: Any = nn.ModuleList(courses_for(model, people, masks, extras, extras.cache or out / "cache"))
+        self.images = self.courses[0].images
+        freeze_what_is_not_learnt(model)
 
-    def forward(self, images: Tensor, parts: Tensor, people: Tensor, outfits: Tensor) -> dict[str, Tensor]:
-        # Our own parser looks at the augmented image, as it will at a camera's.
-        encoding = self.model.encoder(images, parts if self.masks else None)
-        with torch.autocast(images.device.type, enabled=False):
-            same = people[:, None] == people
-            pooled = {name: self.necks[name](each.float().mean((2, 3))) for name, each in encoding.branches.items()}
-            vectors = {name: functional.normalize(each) for name, each in pooled.items()} | {"fused": encoding.vector}
-            # Painted clothes are hard, and at full weight they unteach the clothes that most true matches share.
-            same_outfit = same & (outfits[:, None] == outfits)
-            trust = {"rgb": 0.0, "parsing": 1.0, "fused": self.config.changed_weight}
-            losses = {
-                name: self.identity[name](each, people, torch.where(outfits == 0, 1.0, trust[name]))
-                + triplet_loss(each, same if name == "parsing" else same_outfit, same)
-                for name, each in vectors.items()
-            }
-            if self.config.matching == "vector":
-                return losses
-            side = Side(encoding.cells, torch.ones(len(images), device=images.device), encoding.centre, encoding.vector)
-            logits = self.model.matcher.cell_logits(maxima_within(side.cells), side, side)
-            losses["match"] = matching_loss(logits, same)
-            if self.config.ranking_weight:
-                weights = torch.where(same_outfit, 1.0, self.config.changed_weight)
-                losses["rank"] = self.config.ranking_weight * ranking_loss(logits, same, weights)
-            return losses
+    def forward(self, *batches: Batch) -> dict[str, Tensor]:
+        terms = (course(self.model, batch) for course, batch in zip(self.courses, batches, strict=True))
+        return {name: loss for each in terms for name, loss in each.items()}
 
-    @torch.no_grad()
-    def batches(self, rank: int, new_epoch: bool) -> Dataset:
-        if new_epoch:
-            centres = functional.normalize(self.identity["fused"].get_parameter("centres"))
-            likeness = (centres @ centres.T).fill_diagonal_(-2)
-            self.neighbours.copy_(likeness.topk(self.neighbours.shape[1]).indices)
-        if (self.config.reclothe_rate or self.config.site_rate) and not self.masks and not self.parsed:
-            self.parse_everyone()
-        return PersonBatches(self.people, self.parts_of, self.neighbours.cpu().numpy(), self.config, rank)
-
-    def parse_everyone(self) -> None:
-        for part in progress(blocks(len(self.samples), 64), "Parsing"):
-            block = self.samples[part]
-            images = torch.from_numpy(np.stack([resize(read_image(sample.path), *PARSER_SIZE) for sample in block]))
-            parts = self.model.encoder.parse(images.to(self.neighbours.device))
-            self.parsed.update(zip(block, parts.byte().cpu().numpy(), strict=True))
-
-    def parts_of(self, sample: Sample) -> np.ndarray:
-        """Where to paint new clothes. Blank when nothing is painted and the user gave no masks."""
-        return self.masks.parts(sample.path) if self.masks else self.parsed.get(sample, np.zeros((1, 1), np.uint8))
+    def batches(self, rank: int, new_epoch: bool) -> list[Dataset]:
+        return [course.batches(rank, new_epoch) for course in self.courses]
 
     def validate(self) -> dict[str, float]:
-        if not self.validation:
-            return {"score": 0.0}  # every later validation ties, so the last weights are kept
-        results = evaluate(self.model.engine(), validation_protocols(self.validation, self.samples, self.config))
+        """With nobody to validate on, every score ties, and the last weights are kept."""
+        results = evaluate(self.model.engine(), self.protocols)
         valid = {name: result for name, result in results.items() if result["queries"]}
         figures = {f"{name}_{metric}": result[metric] for name, result in valid.items() for metric in ("top1", "mAP")}
         return figures | {"score": sum(result["mAP"] for result in valid.values()) / max(1, len(valid))}
@@ -125,6 +82,68 @@ class ReidTask(Task):
     def save(self, figures: dict[str, Any]) -> None:
         self.model.notes = {"validation": figures}
         self.model.save(self.path)
+
+
+def courses_for(
+    model: QaReid, people: list[list[Sample]], masks: MaskFolder | None, extras: Extras, cache: Path
+) -> list[Course]:
+    config, unlabelled = model.config, list(extras.unlabelled)
+    halves = ["body", "appearance"] if config.changed_dims else ["body"]
+    learnt = [half for half in halves if config.learns in (half, "both")]
+    taught = (config.taught if config.changed_dims else "body") if extras.teacher else None
+    if unlabelled and not taught:
+        raise QaReidError("unlabelled pictures need a teacher to label them; pass --teacher FILE")
+    if taught and taught not in learnt:
+        raise QaReidError(f"the teacher teaches the {taught}, but only the {config.learns} is learnt; set taught")
+    paints = bool(taught or "appearance" in learnt or config.reclothe_rate or config.site_rate)
+    labelled = [sample.path for album in people for sample in album]
+    parts_of = part_finder(model, labelled, unlabelled, masks, cache) if paints or masks else no_parts
+
+    courses: list[Course] = [PeopleCourse(model, people, parts_of, bool(masks))] if "body" in learnt else []
+    if extras.teacher and taught:
+        albums = Albums(people, unlabelled, parts_of, config)
+        dims = config.vector_dims if taught == "appearance" else config.changed_dims or config.vector_dims
+        folder = lessons_folder(cache, extras.teacher, albums, dims)
+        prepare_lessons(folder, extras.teacher, albums, dims)
+        courses.append(AlbumCourse(config, taught, albums, open_lessons(folder)))
+    if "appearance" in learnt and taught != "appearance":
+        courses.append(AlbumCourse(config, "appearance", Albums(people, [], parts_of, config), None))
+    return courses
+
+
+def no_parts(path: Path) -> np.ndarray:
+    return np.zeros((1, 1), np.uint8)
+
+
+def part_finder(
+    model: QaReid, labelled: list[Path], unlabelled: list[Path], masks: MaskFolder | None, cache: Path
+) -> Callable[[Path], np.ndarray]:
+    """Where to paint: by the user's masks where they reach, and elsewhere by the parser's."""
+    covered = {path for path in labelled if masks and path.is_relative_to(masks.images)}
+    parsed = ParsedPictures(
+        [path for path in labelled + unlabelled if path not in covered], model.encoder.parser, cache
+    )
+    return lambda path: masks.parts(path) if masks and path in covered else parsed(path)
+
+
+def freeze_what_is_not_learnt(model: QaReid) -> None:
+    config, encoder = model.config, model.encoder
+    appearance = nn.ModuleList(filter(None, [encoder.appearance, model.appearance_matcher]))
+    for branch in encoder.branches.values():
+        branch.trunk.freeze(config.frozen_convolutions)
+    if config.learns != "both" and encoder.appearance:  # the half that rests must find the shared layers as they were
+        nn.ModuleList(encoder.branches["rgb"].trunk.blocks_to(SHARED_STAGE)).requires_grad_(False)
+    if config.learns == "appearance":
+        model.requires_grad_(False)
+    appearance.requires_grad_(config.learns != "body")
+    if config.matching == "vector":
+        unused = [
+            model.matcher,
+            model.appearance_matcher,
+            encoder.compress,
+            encoder.appearance and encoder.appearance.compress,
+        ]
+        nn.ModuleList(filter(None, unused)).requires_grad_(False)
 
 
 def new_model(config: Config, parser: Path) -> QaReid:
@@ -137,20 +156,33 @@ def new_model(config: Config, parser: Path) -> QaReid:
 
 
 def model_to_fine_tune(path: Path, recipe: Config, settings: list[str], parser: Path | None = None) -> QaReid:
-    """A checkpoint's architecture and weights, with a preset's way of training."""
+    """A checkpoint's architecture and weights, with a preset's way of training. Heads that `settings` add or resize start afresh."""
     start = Checkpoint.read(path, "model")
-    config = replace(recipe, **start.config.architecture(), pretrained=False).override(settings)
+    config = replace(recipe.with_architecture_of(start.config), pretrained=False).override(settings)
     model = new_model(config, parser or path)
-    own_parser = {name: tensor for name, tensor in model.state_dict().items() if name.startswith("encoder.parser.")}
-    weights = {name: tensor for name, tensor in start.tensors.items() if not name.startswith("encoder.parser.")}
-    load_strictly(model, weights | own_parser, path)
+    own = model.state_dict()
+    misfits = [name for name in own if name not in start.tensors or start.tensors[name].shape != own[name].shape]
+    afresh = tuple(head for head in HEADS if any(name.startswith(head) for name in misfits))
+    kept = {
+        name: own[name] if name.startswith(("encoder.parser.", *afresh)) else start.tensors.get(name) for name in own
+    }
+    load_strictly(model, {name: tensor for name, tensor in kept.items() if tensor is not None}, path)
+    if afresh:
+        log(f"These start afresh, since the settings change them: {', '.join(head.strip('.') for head in afresh)}")
+    if model.encoder.appearance and "encoder.appearance." in afresh:
+        model.encoder.appearance.trunk[0] = model.encoder.branches["rgb"].trunk.copy_after(SHARED_STAGE)
     return model
 
 
 def train(
-    model: QaReid, samples: list[Sample], out: Path, masks: MaskFolder | None = None, max_steps: int | None = None
+    model: QaReid,
+    samples: list[Sample],
+    out: Path,
+    masks: MaskFolder | None = None,
+    max_steps: int | None = None,
+    extras: Extras | None = None,
 ) -> dict[str, Any]:
     """Trains into `out`, or goes on from where a run there stopped. The best weights on validation people are kept."""
     torch.manual_seed(model.config.seed)
-    task = ReidTask(model, samples, masks, out / MODEL_FILE)
+    task = ReidTask(model, samples, masks, out, extras or Extras())
     return {"checkpoint": str(task.path), **Run(task, model.config, out, max_steps).fit()}

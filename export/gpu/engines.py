@@ -12,8 +12,8 @@ import onnx
 from qareid.calibration.trunks import Trunks
 from qareid.export.gpu.plugin import FIRST_TENSORRT
 from qareid.runtime.errors import QaReidError
+from qareid.runtime.inference.backends.choice import PLUGIN_MATCHER, STANDARD_MATCHER
 from qareid.runtime.inference.backends.cuda import LIBRARIES, Gpu
-from qareid.runtime.inference.backends.loading import PLUGIN_MATCHER, STANDARD_MATCHER
 from qareid.runtime.inference.backends.tensorrt import ENCODER_BATCH, GALLERY_TILE, QUERY_TILES
 from qareid.runtime.inference.bundle import Bundle
 from qareid.runtime.support.files import cache_folder

@@ -37,6 +37,10 @@ class Dataset:
     protocols: dict[str, Protocol]
     validation: Protocol | None = None  # of a site that is never trained on: its people who are not for testing
 
+    def for_validation(self) -> Protocol:
+        """People who are not for testing, for a run that does not train on this set."""
+        return self.validation or Protocol(self.training, self.training)
+
 
 MARKET_NAME = r"(?P<person>-1|\d+)_c(?P<camera>\d+)s\d+_"
 LTCC_NAME = r"(?P<person>\d+)_(?P<outfit>\d+)_c(?P<camera>\d+)_"

@@ -13,7 +13,7 @@ from qareid.runtime.evaluation.dressing import cloth_of, clothes_mask, dress
 from qareid.runtime.evaluation.metrics import Metrics
 from qareid.runtime.inference.engine import Engine, top_indices
 from qareid.runtime.inference.images import read_image
-from qareid.runtime.inference.signatures import Signatures
+from qareid.runtime.inference.signatures import Clothes, Signatures
 from qareid.runtime.support.progress import progress
 
 BLOCK = 256  # images, or rows of scores, in memory at a time
@@ -22,7 +22,9 @@ BELOW_ANY_LOGIT = -1e3
 
 def with_swapped(protocols: dict[str, Protocol], donors: list[Sample]) -> dict[str, Protocol]:
     """Adds the simulated change of clothes, on the protocol in which people keep theirs."""
-    return protocols | {"swapped": replace(protocols.get("sc") or protocols["general"], donors=tuple(donors))}
+    return protocols | {
+        "swapped": replace(protocols.get("sc") or protocols["general"], donors=tuple(donors), clothes="changed")
+    }
 
 
 def encode_blocks(engine: Engine, count: int, read: Callable[[slice], list[np.ndarray]]) -> Signatures:
@@ -55,17 +57,17 @@ def encode_swapped(engine: Engine, samples: list[Sample], pool: Sequence[Sample]
 
 
 def score_blocks(
-    engine: Engine, queries: Signatures, gallery: Signatures, shortlist: int | None
+    engine: Engine, queries: Signatures, gallery: Signatures, clothes: Clothes, shortlist: int | None
 ) -> Iterator[tuple[int, np.ndarray]]:
-    """Rows of scores. Whatever misses a shortlist ranks below it, in the order of the global vectors."""
+    """Rows of scores. Whatever misses a shortlist ranks below it, in the order of the embeddings."""
     for start in progress(range(0, len(queries), BLOCK), "Matching"):
         block = queries[start : start + BLOCK]
         if shortlist is None:
-            yield start, engine.match(block, gallery)
+            yield start, engine.match(block, gallery, clothes)
             continue
-        scores = (block.vectors @ gallery.vectors.T).astype(np.float64) + BELOW_ANY_LOGIT
+        scores = (block.vectors_for(clothes) @ gallery.vectors_for(clothes).T).astype(np.float64) + BELOW_ANY_LOGIT
         for row, chosen in enumerate(top_indices(scores, shortlist)):
-            scores[row, chosen] = engine.match(block[row], gallery[chosen])[0]
+            scores[row, chosen] = engine.match(block[row], gallery[chosen], clothes)[0]
         yield start, scores
 
 
@@ -80,12 +82,12 @@ def evaluate(engine: Engine, protocols: dict[str, Protocol], shortlist: int | No
         return encoded[key]
 
     metrics = {name: Metrics(protocol) for name, protocol in protocols.items()}
-    sharing_scores: dict[tuple[Signatures, Signatures], list[Metrics]] = {}
+    sharing_scores: dict[tuple[Signatures, Signatures, Clothes], list[Metrics]] = {}
     for name, protocol in protocols.items():
-        sides = (signatures(protocol.queries, protocol.donors), signatures(protocol.gallery))
+        sides = (signatures(protocol.queries, protocol.donors), signatures(protocol.gallery), protocol.clothes)
         sharing_scores.setdefault(sides, []).append(metrics[name])
-    for (queries, gallery), group in sharing_scores.items():
-        for start, scores in score_blocks(engine, queries, gallery, shortlist):
+    for sides, group in sharing_scores.items():
+        for start, scores in score_blocks(engine, *sides, shortlist):
             for member in group:
                 member.add(start, scores)
-    return {name: member.result() for name, member in metrics.items()}
+    return {name: member.result() | {"clothes": member.protocol.clothes} for name, member in metrics.items()}

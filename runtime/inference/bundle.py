@@ -12,7 +12,7 @@ from qareid.runtime.inference.signatures import CELL_TYPES, Shapes
 from qareid.runtime.inference.thresholds import Thresholds
 from qareid.runtime.support.files import atomic_file
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 DEFAULT_CHECKPOINT = Path(__file__).parents[1] / "default" / "model.safetensors"
 DEFAULT_BUNDLE = Path(__file__).parents[1] / "default" / "bundle"

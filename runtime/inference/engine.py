@@ -1,12 +1,18 @@
 """The engine: crops to signatures, and signatures to scores, on whichever back end the bundle was built for."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, Self
 
 import numpy as np
 
-from qareid.runtime.errors import QaReidError
+from qareid.runtime.errors import FileError, QaReidError
+from qareid.runtime.inference.backends.choice import UNVERIFIED, verify_engines
+from qareid.runtime.inference.backends.cuda import Gpu
+from qareid.runtime.inference.backends.tensorrt import TensorRtBackend
+from qareid.runtime.inference.bundle import Bundle
 from qareid.runtime.inference.images import resize
 from qareid.runtime.inference.signatures import Clothes, Shapes, Signatures, fill_records
 from qareid.runtime.inference.thresholds import Thresholds
@@ -20,10 +26,10 @@ class Backend(Protocol):
     name: str
 
     def encode(self, images: np.ndarray) -> dict[str, np.ndarray]:
-        """`cells`, `centre`, `vector` and `parts` for one or more uint8 images of the model's size."""
+        """Each half's `cells`, `centre` and `vector`, and `parts`, for one or more uint8 images of the model's size."""
 
-    def match(self, queries: Signatures, gallery: Signatures) -> np.ndarray:
-        """FP32 logits, queries x gallery. Neither side is empty."""
+    def match(self, queries: Signatures, gallery: Signatures, output: str) -> np.ndarray:
+        """One of the matcher's outputs: FP32 logits, queries x gallery. Neither side is empty."""
 
 
 class Engine:
@@ -34,12 +40,35 @@ class Engine:
         self.fingerprint, self.thresholds = fingerprint, thresholds
         self.record_type = shapes.record_type(precision)
 
-    @staticmethod
-    def load(bundle: str | Path | None = None) -> Engine:
+    @classmethod
+    def load(cls, bundle: str | Path | None = None) -> Self:
         """The engine of a bundle folder, or of the embedded model."""
-        from qareid.runtime.inference.backends.loading import load_engine
+        opened = Bundle.open(bundle)
+        if opened.manifest.target == "cpu":
+            return cls.on_cpu(opened)
+        on_gpu = partial(cls.on_gpu, opened, Gpu(opened.manifest.target))
+        if opened.manifest.parity["engines"] != UNVERIFIED:
+            return on_gpu(opened.manifest.engines["matcher"])
+        engine = verify_engines(opened, on_gpu)
+        with suppress(FileError):  # a read-only bundle is checked on every load
+            opened.save()
+        return engine
 
-        return load_engine(bundle)
+    @classmethod
+    def on_cpu(cls, bundle: Bundle) -> Self:
+        """Runs the bundle's ONNX graphs, whatever its target."""
+        from qareid.runtime.inference.backends.cpu import CpuBackend  # late: some Jetsons abort in ONNX Runtime
+
+        return cls.of(bundle, CpuBackend(bundle))
+
+    @classmethod
+    def on_gpu(cls, bundle: Bundle, gpu: Gpu, matcher: str) -> Self:
+        return cls.of(bundle, TensorRtBackend(bundle, gpu, matcher))
+
+    @classmethod
+    def of(cls, bundle: Bundle, backend: Backend) -> Self:
+        manifest = bundle.manifest
+        return cls(backend, manifest.shapes, manifest.precision, manifest.fingerprint, manifest.thresholds)
 
     def describe(self) -> dict[str, str]:
         return {"backend": self.backend.name, "precision": self.precision}
@@ -63,9 +92,10 @@ class Engine:
         """Scores, queries x gallery: logits that are higher for the same person, and the same both ways round."""
         if {queries.model, gallery.model} != {self.fingerprint}:
             raise QaReidError("these signatures come from another model; encode their crops with this engine")
+        output = f"{self.shapes.prefix_for(clothes)}scores"
         if not len(queries) or not len(gallery):
             return np.empty((len(queries), len(gallery)), np.float32)
-        return self.backend.match(queries, gallery)
+        return self.backend.match(queries, gallery, output)
 
     def run_encoder(self, crops: Sequence[np.ndarray]) -> Iterator[tuple[slice, dict[str, np.ndarray]]]:
         for number, crop in enumerate(crops):

@@ -1,12 +1,15 @@
 """Holds an engine against PyTorch's outputs on the same images."""
 
 import io
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol, Self
 
 import numpy as np
 
 from qareid.runtime.errors import QaReidError
-from qareid.runtime.inference.engine import Engine
+from qareid.runtime.inference.bundle import Bundle
+from qareid.runtime.inference.signatures import CLOTHES, Clothes, Shapes, Signatures
 
 REFERENCE_FILE = "reference.npz"
 
@@ -19,6 +22,17 @@ LIMITS = {
 }
 
 
+class Matching(Protocol):
+    """What is asked of an `Engine`, which checks itself with this module as it loads."""
+
+    shapes: Shapes
+    precision: str
+
+    def describe(self) -> dict[str, str]: ...
+    def encode(self, crops: Sequence[np.ndarray]) -> Signatures: ...
+    def match(self, queries: Signatures, gallery: Signatures, clothes: Clothes) -> np.ndarray: ...
+
+
 class ParityError(QaReidError):
     pass
 
@@ -26,23 +40,31 @@ class ParityError(QaReidError):
 @dataclass(frozen=True)
 class Outputs:
     images: np.ndarray
-    cells: np.ndarray
-    vectors: np.ndarray
-    scores: np.ndarray
+    values: dict[str, np.ndarray]  # `cells`, `vectors` and `scores`, for each half of the signature
 
     @classmethod
-    def of(cls, engine: Engine, images: np.ndarray) -> Outputs:
-        signatures = engine.encode(list(images))
-        cells = signatures.records["cells"] * signatures.records["scale"][:, None, None]
-        return cls(images, cells, signatures.vectors, engine.match(signatures, signatures))
+    def of(cls, engine: Matching, images: np.ndarray) -> Self:
+        signatures, values = engine.encode(list(images)), {}
+        records = signatures.records
+        for half, clothes in zip(engine.shapes.halves, CLOTHES, strict=False):
+            values[f"{half}cells"] = records[f"{half}cells"] * records[f"{half}scale"][:, None, None]
+            values[f"{half}vectors"] = signatures.vectors_for(clothes)
+            values[f"{half}scores"] = engine.match(signatures, signatures, clothes)
+        return cls(images, values)
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> Outputs:
-        return cls(**np.load(io.BytesIO(data), allow_pickle=False))
+    def from_bytes(cls, data: bytes) -> Self:
+        values = dict(np.load(io.BytesIO(data), allow_pickle=False))
+        return cls(values.pop("images"), values)
 
     def to_bytes(self) -> bytes:
-        np.savez_compressed(buffer := io.BytesIO(), **vars(replace(self, cells=self.cells.astype(np.float16))))
+        values = {name: each.astype(np.float16) if "cells" in name else each for name, each in self.values.items()}
+        np.savez_compressed(buffer := io.BytesIO(), images=self.images, allow_pickle=False, **values)
         return buffer.getvalue()
+
+
+def reference_outputs(bundle: Bundle) -> Outputs:
+    return Outputs.from_bytes(bundle.read(REFERENCE_FILE))
 
 
 def relative_errors(ours: np.ndarray, reference: np.ndarray) -> np.ndarray:
@@ -51,11 +73,17 @@ def relative_errors(ours: np.ndarray, reference: np.ndarray) -> np.ndarray:
 
 
 def compare(ours: Outputs, reference: Outputs) -> dict[str, float]:
-    signature = np.maximum(
-        relative_errors(ours.cells, reference.cells), relative_errors(ours.vectors, reference.vectors)
-    )
-    others = ~np.eye(len(ours.scores), dtype=bool)
-    our_scores, true_scores = (each.scores[others].reshape(len(others), -1) for each in (ours, reference))
+    """Each figure for the half in which it is worse."""
+    halves = [name.removesuffix("scores") for name in reference.values if name.endswith("scores")]
+    figures = [compare_half(ours.values, reference.values, half) for half in halves]
+    return {name: max(each[name] for each in figures) for name in figures[0]}
+
+
+def compare_half(ours: dict[str, np.ndarray], reference: dict[str, np.ndarray], half: str) -> dict[str, float]:
+    cells, vectors = (relative_errors(ours[half + name], reference[half + name]) for name in ("cells", "vectors"))
+    signature = np.maximum(cells, vectors)
+    others = ~np.eye(len(signature), dtype=bool)
+    our_scores, true_scores = (each[f"{half}scores"][others].reshape(len(others), -1) for each in (ours, reference))
     score = np.abs(our_scores - true_scores) / max(true_scores.std(), 1e-12)
     our_order, true_order = (scores[:, :, None] > scores[:, None] for scores in (our_scores, true_scores))
     figures = {
@@ -67,12 +95,12 @@ def compare(ours: Outputs, reference: Outputs) -> dict[str, float]:
     return {name: float(f"{value:.3g}") for name, value in figures.items()}
 
 
-def check_parity(engine: Engine, reference: Outputs) -> dict[str, float]:
+def check_parity(engine: Matching, reference: Outputs) -> dict[str, float]:
     """The measured figures. Raises `ParityError` if one is over its limit, or if any output is not finite."""
     ours = Outputs.of(engine, reference.images)
     blank = Outputs.of(engine, np.stack([np.full_like(reference.images[0], level) for level in (0, 255)]))
-    name = f"the {engine.precision.upper()} model on {engine.backend.name}"
-    if not all(np.isfinite(values).all() for each in (ours, blank) for values in vars(each).values()):
+    name = f"the {engine.precision.upper()} model on {engine.describe()['backend']}"
+    if not all(np.isfinite(values).all() for each in (ours, blank) for values in each.values.values()):
         raise ParityError(f"{name} gives values that are not finite")
     figures, limits = compare(ours, reference), LIMITS[engine.precision]
     if over := [f"{key} is {value} (limit {limits[key]})" for key, value in figures.items() if value > limits[key]]:

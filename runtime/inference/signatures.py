@@ -6,11 +6,15 @@ from typing import Any, Literal
 
 import numpy as np
 
+from qareid.runtime.errors import QaReidError
+
 CELL_TYPES = {"fp32": np.float32, "fp16": np.float16, "int8": np.int8}
 FIELDS = ("cells", "scale", "centre", "vector")
+SIDES = ("query", "gallery")
 CHANGED = "changed_"  # before the names of the fields that a change of clothes leaves, in a model with two scores
 
 type Clothes = Literal["any", "changed"]
+CLOTHES: tuple[Clothes, ...] = ("any", "changed")
 
 # INT8 cells keep to two limits, which make every CPU's quickest instructions exact: no pair of uint8 x int8
 # products saturates 16 bits, and no product of two cells overflows them (181² < 2¹⁵).
@@ -31,6 +35,12 @@ class Shapes:
     def halves(self) -> dict[str, int]:
         """A signature holds the FIELDS once for each score: their names' prefix, and their embedding's length."""
         return {"": self.vector_dims} | ({CHANGED: self.changed_dims} if self.changed_dims else {})
+
+    def prefix_for(self, clothes: Clothes) -> str:
+        """Of a score's own fields and output. A model with one score gives it for both."""
+        if clothes not in CLOTHES:
+            raise QaReidError(f"clothes must be 'any' or 'changed', not {clothes!r}")
+        return CHANGED if clothes == "changed" and self.changed_dims else ""
 
     def record_type(self, precision: str) -> np.dtype:
         fields: list[tuple] = []
@@ -84,7 +94,7 @@ class Signatures:
 SignatureReader = Callable[[Iterable[int]], Signatures]  # by the numbers of their sightings
 
 
-def fill_records(records: np.ndarray, outputs: Mapping[str, np.ndarray], prefix: str) -> None:
+def fill_records(records: np.ndarray, outputs: Mapping[str, np.ndarray], prefix: str = "") -> None:
     """Stores one half of the encoder's outputs. INT8 cells are rounded with one scale per image."""
     cells, scale = outputs[f"{prefix}cells"].astype(np.float32, copy=False), np.ones(len(records), np.float32)
     if records["cells"].dtype == np.int8:
@@ -100,5 +110,5 @@ def fill_records(records: np.ndarray, outputs: Mapping[str, np.ndarray], prefix:
 
 def matcher_inputs(queries: Signatures, gallery: Signatures) -> dict[str, np.ndarray]:
     """The matcher graph's inputs, by name."""
-    sides = {"query": queries, "gallery": gallery}
-    return {f"{side}_{field}": part.records[field] for side, part in sides.items() for field in part.fields}
+    sides = zip(SIDES, (queries, gallery), strict=True)
+    return {f"{side}_{field}": part.records[field] for side, part in sides for field in part.fields}

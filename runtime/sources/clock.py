@@ -25,7 +25,9 @@ class Moment(NamedTuple):
     def of(cls, time: datetime, origin: Origin) -> Self:
         """A time with no zone is on this machine's clock. Recorders write UTC wherever they stand, so UTC is too."""
         offset = time.utcoffset()
-        return cls(time.timestamp(), int(offset.total_seconds()), origin) if offset else cls.at(time.timestamp(), origin)
+        return (
+            cls(time.timestamp(), int(offset.total_seconds()), origin) if offset else cls.at(time.timestamp(), origin)
+        )
 
     @property
     def local(self) -> float:

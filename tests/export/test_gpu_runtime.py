@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 from qareid.runtime import Engine, FileError, QaReidError
-from qareid.runtime.inference.backends.loading import graph_engine
 from qareid.runtime.inference.bundle import Bundle
 from qareid.runtime.synthetic import render_crowd
 
@@ -46,7 +45,7 @@ def test_the_doubles_have_the_real_bindings_methods_and_arguments(double):
 def test_any_batch_is_padded_and_tiled_to_the_right_scores(machine, tiny_bundle, tmp_path, precision):
     built = qareid("build", "--bundle", tiny_bundle(precision, "tensorrt"), "--out", tmp_path / "b")
     assert built["engines"]["matcher"] == "matcher_plugin" and built["parity"]["engines"]["score_p95"] < 0.35
-    gpu, cpu, crops = Engine.load(tmp_path / "b"), graph_engine(Bundle.open(tmp_path / "b")), render_crowd(24)
+    gpu, cpu, crops = Engine.load(tmp_path / "b"), Engine.on_cpu(Bundle.open(tmp_path / "b")), render_crowd(24)
     assert gpu.describe() == {"backend": "tensorrt", "precision": precision}
     buffers, signatures = len(machine.pinned), cpu.encode(crops)
     for count in (0, 1, 17, 70):

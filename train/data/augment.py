@@ -63,6 +63,31 @@ def erase(rng: Generator, image: np.ndarray, parts: np.ndarray) -> None:
     image[box], parts[box] = rng.integers(256, size=3), Part.BACKGROUND
 
 
+def as_another_camera_sees(rng: Generator, image: np.ndarray) -> np.ndarray:
+    """Changes that leave everything in its place, so that a teacher's map of the clean picture still fits."""
+    if rng.random() < 0.12:  # at night. No infrared camera weighs colours as the eye does.
+        image = cv2.transform(image, np.tile(rng.dirichlet([3, 2, 1.5]), (3, 1)))
+    elif rng.random() < 0.5:
+        image = cv2.transform(image, desaturation(rng.uniform(0.6, 1.6)) + rng.normal(0, 0.025, (3, 3)))
+    if rng.random() < 0.6:  # exposure, which can burn out the lights
+        levels = np.linspace(0, 1, 256) ** np.exp(rng.normal(0, 0.22)) * rng.uniform(0.8, 1.3)
+        image = cv2.LUT(image, (255 * levels).clip(0, 255).astype(np.uint8))
+    height, width = image.shape[:2]
+    if (sharpness := rng.random()) < 0.2:
+        scale = rng.uniform(0.35, 0.7)
+        image = resize(resize(image, round(height * scale), round(width * scale)), height, width)
+    elif sharpness > 0.85:
+        amount = rng.uniform(0.3, 1.2)
+        image = cv2.addWeighted(image, 1 + amount, blur(image, width / 50), -amount, 0)
+    if rng.random() < 0.15:
+        image = compress(rng, image)
+    return image
+
+
+def compress(rng: Generator, image: np.ndarray) -> np.ndarray:
+    return decode_image(encode_image(image, quality=int(rng.integers(30, 90))), "an augmented image")
+
+
 def degrade(rng: Generator, image: np.ndarray) -> np.ndarray:
     """Dull or grey night colours, a colour cast, blur and compression."""
     saturation = 0.0 if rng.random() < 0.15 else rng.uniform(0.45, 1.1)
@@ -73,5 +98,5 @@ def degrade(rng: Generator, image: np.ndarray) -> np.ndarray:
     if rng.random() < 0.6:
         image = blur(image, rng.uniform(0.3, 1.3) * image.shape[1] / 64)
     if rng.random() < 0.5:
-        image = decode_image(encode_image(image, quality=int(rng.integers(30, 90))), "an augmented image")
+        image = compress(rng, image)
     return image

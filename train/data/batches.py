@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from numpy.random import Generator
@@ -20,12 +21,12 @@ SECOND_OUTFIT_RATE = 0.4
 @dataclass
 class PersonBatches(Dataset):
     people: list[list[Sample]]
-    parts_of: Callable[[Sample], np.ndarray]
+    parts_of: Callable[[Path], np.ndarray]
     neighbours: np.ndarray  # for each person, those who look most like them
     config: Config
     rank: int
 
-    def __getitem__(self, step: int) -> list[np.ndarray]:
+    def __getitem__(self, step: int) -> dict[str, np.ndarray]:
         """Images, their parts, their people's numbers, and their outfits': 0 for a person's own clothes."""
         config, rng = self.config, np.random.default_rng([self.config.seed, self.rank, step])
         numbers = self.choose_people(rng)
@@ -44,7 +45,8 @@ class PersonBatches(Dataset):
                     picture = site.show(rng, *picture)
                 samples.append(augment(rng, picture, config))
         images, parts = (np.stack(column) for column in zip(*samples, strict=True))
-        return [images, parts, np.repeat(numbers, config.images_per_person), np.array(worn)]
+        people = np.repeat(numbers, config.images_per_person)
+        return {"images": images, "parts": parts, "people": people, "outfits": np.array(worn)}
 
     def choose_people(self, rng: Generator) -> list[int]:
         chosen: dict[int, None] = {}
@@ -58,7 +60,7 @@ class PersonBatches(Dataset):
     def choose_pictures(self, rng: Generator, person: int) -> list[Parsed]:
         samples = self.people[person]
         indices = np.resize(rng.permutation(len(samples)), self.config.images_per_person)
-        return [(self.read(samples[index]), self.parts_of(samples[index])) for index in indices]
+        return [(self.read(samples[index]), self.parts_of(samples[index].path)) for index in indices]
 
     def read(self, sample: Sample) -> np.ndarray:
         """Small crops are painted and degraded at their own size, which is quicker and leaves no sharp seam."""

@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
-from qareid.train.config import Config
+from qareid.train.config import Architecture
+from qareid.train.model.encoder import Half
 
 
 class Side(NamedTuple):
@@ -18,7 +20,7 @@ class Side(NamedTuple):
     vector: Tensor
 
 
-Product = Callable[[Tensor, Tensor], Tensor]
+type Product = Callable[[Tensor, Tensor], Tensor]
 
 
 def bidirectional_maxima(queries: Tensor, gallery: Tensor, multiply: Product = torch.mm) -> Tensor:
@@ -36,7 +38,7 @@ def maxima_within(batch: Tensor) -> Tensor:
 
 
 class Matcher(nn.Module):
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Architecture) -> None:
         super().__init__()
         self.norm = nn.BatchNorm1d(config.cells)
         hidden, output = nn.Linear(config.cells, config.head_width), nn.Linear(config.head_width, 1)
@@ -58,12 +60,22 @@ class Matcher(nn.Module):
         directions = self.mlp(self.norm(self.pooled(maxima, query, gallery).flatten(0, 2)))
         return directions.view(maxima.shape[:3]).sum(2)
 
-    def head(self, maxima: Tensor, query: Side, gallery: Side) -> Tensor:
-        logits = self.cell_logits(maxima, query, gallery)
-        return logits + self.vector_weight * (query.vector @ gallery.vector.T) if self.vector_weight else logits
-
-    def forward(self, query: Side, gallery: Side) -> Tensor:
+    def forward(self, maxima: Tensor, query: Side, gallery: Side) -> Tensor:
         """Logits, queries x gallery. Their sigmoid is the paper's p."""
         if self.by_vector_alone:
             return query.vector @ gallery.vector.T
-        return self.head(bidirectional_maxima(query.cells, gallery.cells), query, gallery)
+        logits = self.cell_logits(maxima, query, gallery)
+        return logits + self.vector_weight * (query.vector @ gallery.vector.T) if self.vector_weight else logits
+
+    def within(self, half: Half) -> Tensor:
+        """`cell_logits` of a training batch with itself."""
+        side = Side(half.cells, torch.ones(len(half.cells), device=half.cells.device), half.centre, half.vector)
+        maxima = maxima_within(half.cells.to(half.features.dtype))  # BF16, where the trunks ran in it
+        return self.cell_logits(maxima.float(), side, side)
+
+
+def either_score(appearance: Tensor, body: Tensor, config: Architecture) -> Tensor:
+    """Two ways to be one person, whose odds add: in the same outfit, or in another, which leaves only the body."""
+    same_outfit, other_outfit = appearance + config.body_share * body, body - config.change_cost
+    # As `logaddexp`, whose exported form overflows.
+    return torch.maximum(same_outfit, other_outfit) + functional.softplus(-(same_outfit - other_outfit).abs())

@@ -6,17 +6,16 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from qareid.runtime.inference.engine import Engine
-from qareid.runtime.inference.signatures import FIELDS, Shapes, Signatures
+from qareid.runtime.inference.signatures import CHANGED, FIELDS, SIDES, Shapes, Signatures, matcher_inputs
 from qareid.runtime.inference.thresholds import Thresholds
+from qareid.runtime.support.cores import blocks
 from qareid.train.checkpoint import Checkpoint, load_strictly
 from qareid.train.config import Config
 from qareid.train.model.encoder import Encoder
-from qareid.train.model.matcher import Matcher, Side
-
-OUTPUTS = ("cells", "centre", "vector", "parts")
+from qareid.train.model.matcher import Matcher, Product, Side, bidirectional_maxima, either_score
 
 
 class QaReid(nn.Module):
@@ -24,6 +23,7 @@ class QaReid(nn.Module):
         super().__init__()
         self.config = config
         self.encoder, self.matcher = Encoder(config, pretrained), Matcher(config)
+        self.appearance_matcher = Matcher(config) if config.changed_dims else None
         self.notes: dict[str, Any] = {}  # what travels with the weights: validation figures, thresholds, INT8 ranges
 
     @classmethod
@@ -42,7 +42,33 @@ class QaReid(nn.Module):
     @property
     def shapes(self) -> Shapes:
         config = self.config
-        return Shapes(config.height, config.width, config.cells, config.channels, config.vector_dims)
+        sizes = (config.cells, config.channels, config.vector_dims, config.changed_dims)
+        return Shapes(config.height, config.width, *sizes)
+
+    def encode(self, images: Tensor) -> dict[str, Tensor]:
+        """The encoder graph's outputs, by name."""
+        encoding = self.encoder(images)
+        halves = zip(self.shapes.halves, encoding.halves, strict=True)
+        outputs = {
+            prefix + name: getattr(half, name) for prefix, half in halves for name in ("cells", "centre", "vector")
+        }
+        return outputs | {"parts": encoding.parts.int()}
+
+    def score(self, inputs: dict[str, Tensor], maxima: Product = bidirectional_maxima) -> dict[str, Tensor]:
+        """The matcher graph's outputs, by name. Where `inputs` hold a half's maxima, they need not hold its cells."""
+
+        def logits(matcher: Matcher, prefix: str) -> Tensor:
+            query, gallery = (Side(*(inputs.get(f"{side}_{prefix}{name}") for name in FIELDS)) for side in SIDES)  # type: ignore[arg-type]
+            known = inputs.get(f"{prefix}maxima")
+            return matcher(maxima(query.cells, gallery.cells) if known is None else known, query, gallery)
+
+        if not self.appearance_matcher:
+            return {"scores": logits(self.matcher, "")}
+        body = logits(self.matcher, CHANGED)
+        return {
+            "scores": either_score(logits(self.appearance_matcher, ""), body, self.config),
+            f"{CHANGED}scores": body,
+        }
 
     @property
     def thresholds(self) -> Thresholds:
@@ -70,17 +96,16 @@ class TorchBackend:
 
     @torch.inference_mode()
     def encode(self, images: np.ndarray) -> dict[str, np.ndarray]:
-        batches = [self.model.encoder(batch.to(self.device)) for batch in torch.from_numpy(images).split(16)]
-        return {name: torch.cat([getattr(batch, name) for batch in batches]).cpu().numpy() for name in OUTPUTS}
+        batches = [self.model.encode(batch.to(self.device)) for batch in torch.from_numpy(images).split(16)]
+        return {name: torch.cat([batch[name] for batch in batches]).cpu().numpy() for name in batches[0]}
 
     @torch.inference_mode()
-    def match(self, queries: Signatures, gallery: Signatures) -> np.ndarray:
-        def blocks(side: Signatures, size: int) -> list[Side]:
-            fields = (torch.tensor(side.records[field], device=self.device).split(size) for field in FIELDS)
-            return [Side(*block) for block in zip(*fields, strict=True)]
-
-        rows, columns = blocks(queries, 1), []
-        for start in range(0, len(gallery), self.pairs):
-            [block] = blocks(gallery[start : start + self.pairs], self.pairs)
-            columns.append(torch.cat([self.model.matcher(query, block) for query in rows]))
-        return torch.cat(columns, 1).cpu().numpy()
+    def match(self, queries: Signatures, gallery: Signatures, output: str) -> np.ndarray:
+        scores = np.empty((len(queries), len(gallery)), np.float32)
+        for columns in blocks(len(gallery), self.pairs):
+            fields = matcher_inputs(queries, gallery[columns])
+            inputs = {name: torch.tensor(values, device=self.device) for name, values in fields.items()}
+            for rows in blocks(len(queries), max(1, self.pairs // len(gallery))):
+                some = {name: values[rows] if name.startswith(SIDES[0]) else values for name, values in inputs.items()}
+                scores[rows, columns] = self.model.score(some)[output].cpu().numpy()
+        return scores

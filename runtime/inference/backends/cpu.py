@@ -86,21 +86,21 @@ class CpuBackend:
         results = on_all_cores(self.encoder, [{"images": images[block]} for block in blocks(len(images), size)])
         return {name: np.concatenate([result[name] for result in results]) for name in results[0]}
 
-    def match(self, queries: Signatures, gallery: Signatures) -> np.ndarray:
+    def match(self, queries: Signatures, gallery: Signatures, output: str) -> np.ndarray:
         if len(queries) > len(gallery):  # the kernel packs its queries, and reads its gallery in place
-            return self.match(gallery, queries).T
-        pair_products = self.shapes.cells**2
+            return self.match(gallery, queries, output).T
+        pair_products = len(self.shapes.halves) * self.shapes.cells**2
         self.products += len(queries) * len(gallery) * pair_products
         kernel = self.kernel if self.products >= PRODUCTS_WORTH_THE_KERNEL else None
-        packed = kernel.pack(queries.records["cells"]) if kernel else []
+        packed = {half: kernel.pack(queries.records[f"{half}cells"]) for half in self.shapes.halves if kernel}
         scores = np.empty((len(queries), len(gallery)), np.float32)
 
         def fill(tile: tuple[slice, slice]) -> None:
             rows, part = tile[0], gallery[tile[1]]
             inputs = matcher_inputs(queries[rows], part)
-            if kernel:
-                inputs |= kernel.head_inputs([each[rows] for each in packed], part.records)
-            scores[tile] = (self.head if kernel else self.matcher)(inputs)["scores"]
+            for half, panels in packed.items():
+                inputs |= kernel.head_inputs([each[rows] for each in panels], part.records, half)  # type: ignore[union-attr]
+            scores[tile] = (self.head if kernel else self.matcher)(inputs)[output]
 
         most = KERNEL_MAXIMA // self.shapes.cells if kernel else GRAPH_PRODUCTS // pair_products
         share = max(-(-scores.size // CORES), PRODUCTS_WORTH_A_THREAD // pair_products)

@@ -15,12 +15,13 @@ from qareid.runtime.inference.backends.instructions import I8, I32, INSTRUCTION_
 from qareid.runtime.inference.signatures import FIELDS
 
 LINE = 64  # bytes
-TAIL = 2  # cells: `edge` has 3 x 16 + 2
+TAIL = 2  # cells, as in 3 x 16 + 2
 LOWEST = np.iinfo(np.int32).min
 TO_UNSIGNED = np.uint32(0x80808080).astype(np.int32)  # XOR with it adds 128 to each of four int8
 PANELS = types.int32[:, :, :, ::1]
 RECORDS, FIELD = types.Array(types.int32, 2, "C", True), types.int32[:, ::1]
-KERNEL_TYPE = types.none(PANELS, PANELS, RECORDS, types.float32[:, :, :, ::1], types.UniTuple(FIELD, 3))
+SPAN = types.UniTuple(types.intp, 2)
+KERNEL_TYPE = types.none(PANELS, PANELS, RECORDS, SPAN, types.float32[:, :, :, ::1], types.UniTuple(FIELD, 3))
 literal_intrinsic: Any = intrinsic(prefer_literal=True)  # callers leave out the first argument
 
 
@@ -146,17 +147,20 @@ def compile_kernel(
     tail_start = panels * width * lanes
 
     @numba.njit(KERNEL_TYPE, nogil=True, cache=True)
-    def kernel(queries: np.ndarray, tails: np.ndarray, gallery: np.ndarray, maxima: np.ndarray, fields: tuple) -> None:
+    def kernel(
+        queries: np.ndarray, tails: np.ndarray, gallery: np.ndarray, span: tuple, maxima: np.ndarray, fields: tuple
+    ) -> None:
+        record = gallery.shape[1]
         unsigned, query_best = aligned(rows * quads), aligned(tail_start + lanes)
         row_best = aligned((rows + -rows % lanes) * lanes)
         for column in range(len(gallery)):  # iterating would lose the rows' layout, and copy them by gathers
-            image = gallery[column]
+            image = gallery[column][span[0] : span[1]]
             for index in range(cells * quads):
                 unsigned[index] = image[index] ^ TO_UNSIGNED
             for index in range(cells * quads, rows * quads):  # a repeated cell changes no maximum
                 unsigned[index] = unsigned[index - quads]
             for quad in range(cells * quads, len(image), LINE // 4):
-                prefetch(address(image, len(image) + quad))
+                prefetch(address(image, record + quad))
             for query in range(len(queries)):
                 for index in range(tail_start + lanes):
                     query_best[index] = LOWEST
@@ -168,7 +172,7 @@ def compile_kernel(
                         tile, tile_best = address(unsigned, row * quads), address(row_best, row * lanes)
                         if query == panel == 0:  # the same cells of the next image arrive while these multiply
                             for quad in range(row * quads, (row + height) * quads, LINE // 4):
-                                prefetch(address(image, len(image) + quad))
+                                prefetch(address(image, record + quad))
                         match_tile(name, width, height, 1, quads, packed, tile, best, tile_best)
                         if tail and panel == 0:
                             last, last_best = tails[query].ctypes.data, address(query_best, tail_start)
@@ -219,12 +223,15 @@ class FusedKernel:
         packed = aligned(sum(each.size for each in parts)).reshape(*panels.shape[:2], -1, panels.shape[2])
         return np.concatenate(parts, 2, out=packed)
 
-    def head_inputs(self, packed: list[np.ndarray], gallery: np.ndarray) -> dict[str, np.ndarray]:
-        """`maxima`, as `bidirectional_maxima`, and the other fields. Reads `gallery`'s records in place."""
-        maxima = np.empty((len(packed[0]), len(gallery), 2, gallery["cells"].shape[1]), np.float32)
-        fields = {f"gallery_{name}": np.empty(gallery[name].shape, np.float32) for name in FIELDS[1:]}
+    def head_inputs(self, packed: list[np.ndarray], gallery: np.ndarray, prefix: str = "") -> dict[str, np.ndarray]:
+        """One half's `maxima`, as `bidirectional_maxima`, and its other fields. Reads `gallery`'s records in place."""
+        cells, *names = (prefix + name for name in FIELDS)
+        maxima = np.empty((len(packed[0]), len(gallery), 2, gallery[cells].shape[1]), np.float32)
+        fields = {f"gallery_{name}": np.empty(gallery[name].shape, np.float32) for name in names}
         records, *others = (
             each.view(np.int32).reshape(len(gallery), -1) for each in (np.ascontiguousarray(gallery), *fields.values())
         )
-        self.kernel(*packed, records, maxima, tuple(others))
-        return {"maxima": maxima, **fields}
+        layout: Any = gallery.dtype.fields
+        start, end = layout[cells][1], layout[names[-1]][1] + layout[names[-1]][0].itemsize
+        self.kernel(*packed, records, (start // 4, end // 4), maxima, tuple(others))
+        return {f"{prefix}maxima": maxima, **fields}

@@ -8,7 +8,7 @@ import numpy as np
 from qareid.runtime.errors import FileError
 from qareid.runtime.inference.backends.cuda import Gpu, Plan
 from qareid.runtime.inference.bundle import Bundle
-from qareid.runtime.inference.signatures import FIELDS, Signatures
+from qareid.runtime.inference.signatures import Signatures
 from qareid.runtime.support.cores import blocks
 
 ENCODER_BATCH = 16
@@ -42,7 +42,7 @@ class TensorRtBackend:
             results = list(self.encoder.run({"images": images[block]} for block in blocks(len(images), ENCODER_BATCH)))
         return {name: np.concatenate([result[name] for result in results]) for name in results[0]}
 
-    def match(self, queries: Signatures, gallery: Signatures) -> np.ndarray:
+    def match(self, queries: Signatures, gallery: Signatures, output: str) -> np.ndarray:
         rows = QUERY_TILES[0] if len(queries) <= 2 else QUERY_TILES[1]
         tiles = [(y, x) for y in blocks(len(queries), rows) for x in blocks(len(gallery), GALLERY_TILE)]
         scores = np.empty((len(queries), len(gallery)), np.float32)
@@ -51,7 +51,7 @@ class TensorRtBackend:
 
             def job(y: slice, x: slice) -> dict[str, np.ndarray | int]:
                 inputs: dict[str, np.ndarray | int] = {}
-                for field in FIELDS:
+                for field in gallery.fields:
                     inputs[f"query_{field}"], values = queries.records[field][y], gallery.records[field]
                     inputs[f"gallery_{field}"] = (
                         int(on_gpu[field]) + x.start * values[0].nbytes if on_gpu else values[x]
@@ -60,7 +60,7 @@ class TensorRtBackend:
 
             for tile, result in zip(tiles, self.matchers[rows].run(job(*tile) for tile in tiles), strict=True):
                 height, width = scores[tile].shape
-                scores[tile] = result["scores"][:height, :width]
+                scores[tile] = result[output][:height, :width]
         return scores
 
     def keep_on_gpu(self, gallery: Signatures) -> dict[str, Any] | None:
@@ -70,7 +70,7 @@ class TensorRtBackend:
             if count * gallery.records.itemsize > GALLERY_MEMORY_SHARE * cuda.mem_get_info()[0]:
                 return None
             fields = {}
-            for field in FIELDS:
+            for field in gallery.fields:
                 values = gallery.records[field]
                 fields[field] = cuda.mem_alloc(count * values[0].nbytes)
                 for block in blocks(count, GALLERY_TILE):

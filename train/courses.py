@@ -1,0 +1,129 @@
+"""What a model learns from: people, with the paper's losses; and albums, with a teacher's labels or without."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.utils.data import Dataset
+
+from qareid.runtime.evaluation.datasets import Sample
+from qareid.train import losses
+from qareid.train.config import Config
+from qareid.train.data.album_batches import AlbumBatches
+from qareid.train.data.albums import NOBODY, Albums
+from qareid.train.data.batches import PersonBatches
+from qareid.train.loop import Batch
+from qareid.train.model.encoder import Half
+from qareid.train.model.matcher import Matcher
+from qareid.train.model.network import QaReid
+from qareid.train.teaching.lessons import MAP_CHANNELS
+
+NEIGHBOURS = 12
+
+
+class Course(nn.Module):
+    """A kind of batch, its losses, and the layers that only those losses need."""
+
+    images: int  # per epoch
+
+    def batches(self, rank: int, new_epoch: bool) -> Dataset:
+        raise NotImplementedError
+
+
+def matcher_losses(logits: Tensor, same: Tensor, weights: Tensor, config: Config) -> dict[str, Tensor]:
+    ranking = {"rank": config.ranking_weight * losses.ranking_loss(logits, same, weights)}
+    return {"match": losses.matching_loss(logits, same)} | (ranking if config.ranking_weight else {})
+
+
+class PeopleCourse(Course):
+    """Eq. 7, for the body half: the paper's model."""
+
+    neighbours: Tensor
+
+    def __init__(
+        self, model: QaReid, people: list[list[Sample]], parts_of: Callable[[Path], np.ndarray], own_masks: bool
+    ) -> None:
+        super().__init__()
+        self.config, self.people, self.parts_of, self.own_masks = model.config, people, parts_of, own_masks
+        self.images = sum(map(len, people))
+        widths = dict.fromkeys(model.encoder.branches, self.config.fusion_width)
+        self.necks = nn.ModuleDict({name: nn.BatchNorm1d(width) for name, width in widths.items()})
+        widths["fused"] = self.config.changed_dims or self.config.vector_dims
+        self.identity = nn.ModuleDict({name: losses.IdentityLoss(width, len(people)) for name, width in widths.items()})
+        self.register_buffer("neighbours", torch.zeros(len(people), min(NEIGHBOURS, len(people) - 1)).long())
+
+    def forward(self, model: QaReid, batch: Batch) -> dict[str, Tensor]:
+        people, outfits = batch["people"], batch["outfits"]
+        # Our own parser looks at the augmented image, as it will at a camera's.
+        encoding = model.encoder(batch["images"], batch["parts"] if self.own_masks else None, with_appearance=False)
+        [body] = encoding.halves
+        with torch.autocast(people.device.type, enabled=False):
+            same = people[:, None] == people
+            pooled = {name: self.necks[name](each.float().mean((2, 3))) for name, each in encoding.branches.items()}
+            vectors = {name: functional.normalize(each) for name, each in pooled.items()} | {"fused": body.vector}
+            # In a model with one score, painted clothes at full weight unteach the clothes that most matches share.
+            same_outfit = same & (outfits[:, None] == outfits)
+            ignores_clothes = list(vectors) if self.config.changed_dims else ["parsing"]
+            trust = {"rgb": 0.0, "fused": self.config.changed_weight} | dict.fromkeys(ignores_clothes, 1.0)
+            terms = {
+                name: self.identity[name](each, people, torch.where(outfits == 0, 1.0, trust[name]))
+                + losses.triplet_loss(each, same if name in ignores_clothes else same_outfit, same)
+                for name, each in vectors.items()
+            }
+            if self.config.matching == "vector":
+                return terms
+            weights = torch.where(same_outfit, 1.0, self.config.changed_weight)
+            return terms | matcher_losses(model.matcher.within(body), same, weights, self.config)
+
+    @torch.no_grad()
+    def batches(self, rank: int, new_epoch: bool) -> Dataset:
+        if new_epoch:
+            centres = functional.normalize(self.identity["fused"].get_parameter("centres"))
+            likeness = (centres @ centres.T).fill_diagonal_(-2)
+            self.neighbours.copy_(likeness.topk(self.neighbours.shape[1]).indices)
+        return PersonBatches(self.people, self.parts_of, self.neighbours.cpu().numpy(), self.config, rank)
+
+
+class AlbumCourse(Course):
+    """Matches within albums, and a teacher's embeddings and maps, for either half."""
+
+    def __init__(self, config: Config, half: str, albums: Albums, lessons: np.ndarray | None) -> None:
+        super().__init__()
+        self.config, self.half, self.albums, self.lessons = config, half, albums, lessons
+        self.images = sum(map(len, albums.people)) if lessons is None else len(lessons) * config.images_per_person
+        width = config.appearance_width if half == "appearance" else config.fusion_width
+        self.to_map = None if lessons is None else nn.Conv2d(width, MAP_CHANNELS, 1)
+
+    def look(self, model: QaReid, images: Tensor) -> tuple[Half, Matcher]:
+        if self.half == "appearance" and model.appearance_matcher:
+            return model.encoder.appearance_alone(images), model.appearance_matcher
+        return model.encoder(images, with_appearance=False).halves[0], model.matcher
+
+    def forward(self, model: QaReid, batch: Batch) -> dict[str, Tensor]:
+        half, matcher = self.look(model, batch["images"])
+        guessed_map = self.to_map(half.features).permute(0, 2, 3, 1).float() if self.to_map else None
+        people = batch["people"]
+        with torch.autocast(people.device.type, enabled=False):
+            places = torch.arange(len(people), device=people.device)
+            albums = places // self.config.images_per_person
+            # One person's other albums are in other colours: neither matches nor strangers.
+            same = (places[:, None] == places) | ((people[:, None] == people) & (people != NOBODY))
+            weights = (albums[:, None] == albums).float()
+            cosines = losses.COSINE_SCALE * half.vector @ half.vector.T
+            terms = {"vector": losses.ranking_loss(cosines, same, weights)}
+            rankings = [cosines]
+            if self.config.matching != "vector":
+                rankings.append(matcher.within(half))
+                terms |= matcher_losses(rankings[-1], same, weights, self.config)
+            if guessed_map is not None:
+                theirs, weight = batch["teacher_vectors"], self.config.teacher_weight
+                terms["embedding"] = weight * losses.imitation_loss(half.vector, theirs)
+                terms["map"] = weight * losses.imitation_loss(guessed_map, batch["teacher_maps"])
+                terms["neighbours"] = torch.stack([losses.neighbour_loss(each, theirs) for each in rankings]).sum()
+        return {f"{self.half}.{name}": term for name, term in terms.items()}
+
+    def batches(self, rank: int, new_epoch: bool) -> Dataset:
+        return AlbumBatches(self.albums, self.lessons, self.config, rank)
