@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
-import openvino
 import torch
 
 from qareid.runtime import Engine
@@ -15,14 +14,17 @@ from qareid.runtime.inference.images import resize
 from qareid.runtime.inference.parity import relative_errors
 from qareid.runtime.synthetic import render_crowd
 from qareid.train.model.network import QaReid
+from qareid.train.teaching.teachers import import_openvino
 
 from timing import bundle_of, checkpoint_of, print_machine, print_table, side_by_side
 
-Encode = Callable[[np.ndarray], np.ndarray]  # images to global vectors
+openvino = import_openvino()
+
+Encode = Callable[[np.ndarray], np.ndarray]  # images to embeddings
 
 
 def in_pytorch(encoder: Callable) -> Encode:
-    return torch.inference_mode()(lambda images: encoder(torch.from_numpy(images)).vector.numpy())
+    return torch.inference_mode()(lambda images: encoder(torch.from_numpy(images)).halves[0].vector.numpy())
 
 
 def in_onnxruntime(graph: Path) -> Encode:

@@ -1,16 +1,15 @@
 """The matcher beside the alternatives, one query against a gallery: `python benchmarks/matcher.py paper`.
 
-Only qareid's first row includes the head. The others stop at the maxima, or at their sums.
+Only qareid's first row includes the head. The others stop at the maxima, or at their sums, of one half of a signature.
+Where a signature has two halves, the first row matches both, and its time is halved.
 """
 
 from argparse import ArgumentParser
 from collections.abc import Callable
 
-import maxsim_cpu
 import numkong
 import numpy as np
 import onnx.parser
-import openvino
 import torch
 
 from qareid.runtime import Engine, Signatures
@@ -18,9 +17,12 @@ from qareid.runtime.inference.backends.cpu import Session
 from qareid.runtime.inference.backends.instructions import supported_instruction_sets
 from qareid.runtime.support.cores import CORES, blocks, on_all_cores
 from qareid.runtime.synthetic import render_crowd
+from qareid.train.teaching.teachers import import_openvino
 
 from peak import products_at_peak
 from timing import bundle_of, print_machine, print_table, side_by_side
+
+openvino = import_openvino()
 
 Match = Callable[[], np.ndarray]  # each gallery image's mean maximum, both directions together
 CACHED_PRODUCTS = 2**19  # the block that suited the alternatives best
@@ -84,7 +86,6 @@ def alternatives(query: np.ndarray, gallery: np.ndarray, compiles: bool) -> dict
         "OpenVINO, the same graph": lambda: np.concatenate(
             [mean_of(*compiled([unsigned[block], transposed]).to_tuple()) for block in parts]
         ),
-        "maxsim-cpu, one direction only": lambda: maxsim_cpu.maxsim_scores(float_query, floats),
         "numkong, which compares angles": in_threads(angular),
     }
 
@@ -124,11 +125,12 @@ def main() -> None:
     } | contenders
     engine.backend.warm_up()
     times = side_by_side(contenders, arguments.seconds)
+    times[ours] /= len(engine.shapes.halves)
     rows = [
         [name, f"{1000 * count / ms:,.0f}", f"{ms / times[ours]:.2f}x", agreement.get(name, "")]
         for name, ms in times.items()
     ]
-    print_machine("torch", "onnxruntime", "openvino", "numba", "maxsim-cpu", "numkong")
+    print_machine("torch", "onnxruntime", "openvino", "numba", "numkong")
     print_table(
         f"Matcher, `{arguments.preset}`, {count:,} images",
         ["matcher", "pairs/s", "our lead", "correlation with einsum"],

@@ -14,7 +14,15 @@ from qareid.runtime.synthetic import render_person
 
 TINY = [
     *["height=96", "width=48", "rgb_trunk=test_resnet", "parsing_trunk=test_resnet", "fusion_width=48", "channels=24"],
-    *["vector_dims=32", "head_width=8", "quality_strength=1", "pretrained=false", "frozen_convolutions=0"],
+    *[
+        "vector_dims=32",
+        "changed_dims=16",
+        "appearance_width=48",
+        "head_width=8",
+        "quality_strength=1",
+        "pretrained=false",
+        "frozen_convolutions=0",
+    ],
     *["batch_size=16", "reclothe_ramp=0", "learning_rate=0.004", "validation_share=0.3", "validate_every=100"],
 ]
 TINY_OPTIONS = [f"--set={setting}" for setting in TINY]

@@ -156,7 +156,10 @@ def new_model(config: Config, parser: Path) -> QaReid:
 
 
 def model_to_fine_tune(path: Path, recipe: Config, settings: list[str], parser: Path | None = None) -> QaReid:
-    """A checkpoint's architecture and weights, with a preset's way of training. Heads that `settings` add or resize start afresh."""
+    """A checkpoint's architecture and weights, with a preset's way of training.
+
+    Heads that `settings` add or resize start afresh. Everything else must fit.
+    """
     start = Checkpoint.read(path, "model")
     config = replace(recipe.with_architecture_of(start.config), pretrained=False).override(settings)
     model = new_model(config, parser or path)

@@ -14,7 +14,7 @@ from qareid.calibration import qdq
 from qareid.export import assemble
 from qareid.runtime import Engine
 from qareid.runtime.inference.bundle import DEFAULT_BUNDLE, Bundle
-from qareid.runtime.inference.parity import Outputs, compare
+from qareid.runtime.inference.parity import Outputs, ParityError, check_parity, compare, reference_outputs
 from qareid.runtime.synthetic import render_crowd
 from qareid.runtime.tracking.detector import Detector
 from qareid.train.model.network import QaReid
@@ -35,6 +35,16 @@ def test_parity_with_pytorch(tiny_bundle, checkpoint, people_folder, precision, 
         for model in (["--bundle", tiny_bundle(precision)], ["--checkpoint", checkpoint])
     ]
     assert abs(accuracy[0] - accuracy[1]) <= 10 * limit + 0.02
+
+
+def test_parity_covers_the_changed_score(tiny_bundle):
+    bundle, engine = Bundle.open(tiny_bundle("fp32")), Engine.load(tiny_bundle("fp32"))
+    reference = reference_outputs(bundle)
+    assert not np.allclose(reference.values["scores"], reference.values["changed_scores"], atol=0.1)
+    check_parity(engine, reference)
+    reference.values["changed_scores"] += 1
+    with pytest.raises(ParityError, match="score_p50"):
+        check_parity(engine, reference)
 
 
 def test_each_precision_is_what_it_says(tiny_bundle):

@@ -52,7 +52,9 @@ def test_any_batch_is_padded_and_tiled_to_the_right_scores(machine, tiny_bundle,
         np.testing.assert_allclose(gpu.encode(crops[:count]).vectors, signatures.vectors[:count], atol=5e-3)
     for rows, columns in [(0, 3), (1, 1), (2, 128), (3, 129), (19, 400)]:
         queries, gallery = signatures[:rows], signatures[np.arange(columns) % 72]
-        np.testing.assert_allclose(gpu.match(queries, gallery), cpu.match(queries, gallery), atol=5e-3)
+        for clothes in ("any", "changed"):
+            ours, theirs = (engine.match(queries, gallery, clothes) for engine in (gpu, cpu))
+            np.testing.assert_allclose(ours, theirs, atol=5e-3)
     assert len(machine.pinned) == buffers
 
 

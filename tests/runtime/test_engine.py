@@ -33,13 +33,22 @@ def test_scores_are_symmetric_and_highest_for_the_same_person(engine, crowd):
 
 
 @pytest.mark.parametrize("kernel_from", [0, np.inf], ids=["kernel", "graph"])
-def test_the_kernel_and_the_graph_equal_one_oracle(engine, crowd, monkeypatch, kernel_from):
+@pytest.mark.parametrize("clothes", ["any", "changed"])
+def test_the_kernel_and_the_graph_equal_one_oracle(engine, crowd, monkeypatch, kernel_from, clothes):
     monkeypatch.setattr(cpu, "PRODUCTS_WORTH_THE_KERNEL", kernel_from)
     queries, gallery = crowd[:40], crowd[np.arange(150) % 72]
-    maxima = oracle_maxima(queries.records["cells"], gallery.records["cells"]).astype(np.float32)
-    expected = engine.backend.head({"maxima": maxima, **cpu.matcher_inputs(queries, gallery)})["scores"]
-    np.testing.assert_allclose(engine.match(queries, gallery), expected, atol=1e-4)
-    np.testing.assert_allclose(engine.match(gallery, queries), expected.T, atol=1e-4)
+    inputs = cpu.matcher_inputs(queries, gallery)
+    for half in engine.shapes.halves:
+        maxima = oracle_maxima(queries.records[f"{half}cells"], gallery.records[f"{half}cells"])
+        inputs[f"{half}maxima"] = maxima.astype(np.float32)
+    expected = engine.backend.head(inputs)[f"{engine.shapes.prefix_for(clothes)}scores"]
+    np.testing.assert_allclose(engine.match(queries, gallery, clothes), expected, atol=1e-4)
+    np.testing.assert_allclose(engine.match(gallery, queries, clothes), expected.T, atol=1e-4)
+
+
+def test_a_score_that_does_not_exist_is_named(engine, crowd):
+    with pytest.raises(QaReidError, match="'any' or 'changed', not 'same'"):
+        engine.match(crowd, crowd, "same")
 
 
 def test_blank_and_tiny_crops_give_finite_scores(engine):

@@ -9,8 +9,9 @@ from qareid.runtime.errors import QaReidError
 from qareid.train.ablation import ROWS
 from qareid.train.config import EDGE, PAPER
 from qareid.train.losses import matching_loss, triplet_loss
-from qareid.train.model.encoder import AttentionFusion, matching_cells, quality_weights
-from qareid.train.model.matcher import Matcher, Side, bidirectional_maxima, maxima_within
+from qareid.train.model.encoder import SHARED_STAGE, AttentionFusion, matching_cells, quality_weights
+from qareid.train.model.layers import standardise
+from qareid.train.model.matcher import Matcher, Side, bidirectional_maxima, either_score, maxima_within
 from qareid.train.model.network import QaReid
 from qareid.train.optimizers import learning_rate, make_optimizers, orthogonalise
 from qareid.train.winograd import train_with_winograd
@@ -113,7 +114,7 @@ def test_the_paper_preset_is_section_3_1():
     model = QaReid(PAPER).eval()
     encoding = model.encoder(torch.zeros(1, 384, 192, 3, dtype=torch.uint8))
     assert [each.shape for each in encoding.branches.values()] == [(1, 1024, 24, 12)] * 2
-    assert encoding.cells.shape == (1, 288, 128)
+    assert [half.cells.shape for half in encoding.halves] == [(1, 288, 128)]
     assert [type(each) for each in make_optimizers(model, PAPER)] == [torch.optim.Adam]
     assert (PAPER.epochs, PAPER.batch_size, PAPER.quality_strength, PAPER.reclothe_rate) == (100, 32, 1, 0)
     rates = [learning_rate(PAPER, 0, 1, epoch) for epoch in (0, 39, 40, 80)]
@@ -127,6 +128,27 @@ def test_the_parsing_branch_sees_only_hair_and_skin():
     maps = encoder(images, parts).branches
     torch.testing.assert_close(*maps["parsing"])
     assert not torch.allclose(*maps["rgb"])
+
+
+@pytest.mark.parametrize("trunk", ["resnet18", "mobilenetv4_conv_small"])
+def test_the_appearance_half_starts_as_the_rest_of_the_rgb_trunk(trunk):
+    encoder = QaReid(replace(EDGE, rgb_trunk=trunk)).eval().encoder
+    stages = encoder.rgb_stages(torch.randn(2, 3, 160, 64))
+    torch.testing.assert_close(encoder.appearance.trunk[0](stages[SHARED_STAGE]), stages[-1])
+
+
+def test_the_appearance_half_ignores_a_cameras_gain_and_cast():
+    pixels = torch.randn(2, 3, 32, 16)
+    other_camera = pixels * torch.tensor([0.8, 1.5, 1.1])[:, None, None] + torch.tensor([0.4, -1, 0])[:, None, None]
+    torch.testing.assert_close(standardise(other_camera), standardise(pixels), atol=0.02, rtol=0)
+    assert standardise(torch.ones(1, 3, 32, 16)).abs().max() < 1e-3
+
+
+def test_an_outfit_that_differs_leaves_the_bodys_evidence():
+    appearance, body = torch.tensor([20.0, -20, -300]), torch.tensor([9.0, 9, 9])
+    exact = torch.logaddexp(appearance + EDGE.body_share * body, body - EDGE.change_cost)
+    torch.testing.assert_close(either_score(appearance, body, EDGE), exact)
+    assert exact[0] > 20 and exact[1:].tolist() == pytest.approx([9 - EDGE.change_cost] * 2)
 
 
 def test_each_ablation_row_is_another_model():

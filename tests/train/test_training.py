@@ -22,8 +22,8 @@ from qareid.train.config import EDGE
 from qareid.train.data.batches import PersonBatches
 from qareid.train.data.masks import MaskFolder
 from qareid.train.data.outfits import Outfit
+from qareid.train.data.people import split_people
 from qareid.train.model.network import QaReid
-from qareid.train.reid_task import split_people
 
 from helpers import QAREID, TINY, TINY_OPTIONS, qareid, refusal, save
 
@@ -139,14 +139,12 @@ def test_batches_are_balanced_repeatable_and_keep_validation_people_out(people_f
     config = EDGE.override(TINY)
     people, validation = split_people(load_dataset(people_folder).training, config)
     assert not {album[0].person for album in people} & {sample.person for sample in validation}
-    batches = PersonBatches(
-        people, lambda sample: render_person(0, 0, 0)[1], np.zeros((len(people), 0), int), config, 0
-    )
-    images, _, numbers, outfits = batches[7]
+    batches = PersonBatches(people, lambda path: render_person(0, 0, 0)[1], np.zeros((len(people), 0), int), config, 0)
+    images, _, numbers, outfits = batches[7].values()
     assert images.shape == (16, 96, 48, 3)
     assert np.unique(numbers, return_counts=True)[1].tolist() == [4] * 4
     assert 0 < np.count_nonzero(outfits) < 16
-    assert np.array_equal(images, batches[7][0]) and not np.array_equal(images, batches[8][0])
+    assert np.array_equal(images, batches[7]["images"]) and not np.array_equal(images, batches[8]["images"])
 
 
 def test_an_outfit_changes_clothes_and_spares_the_face():
@@ -178,6 +176,6 @@ def test_bad_checkpoints_are_refused_with_the_cause(checkpoint, tmp_path, monkey
     Checkpoint("model", good.config, good.tensors | {"matcher.norm.bias": torch.tensor(torch.nan)}, {}).write(path)
     refused("not finite")
     with monkeypatch.context() as patch:
-        patch.setattr(checkpoints, "FORMAT_VERSION", 2)
+        patch.setattr(checkpoints, "FORMAT_VERSION", 99)
         good.write(path)
     refused("needs a newer qareid")

@@ -1,4 +1,4 @@
-"""Batches of albums: the teacher's lessons where there are any, and otherwise albums that are made as they are needed."""
+"""Batches of albums: the teacher's lessons where there are any, and otherwise ones made as they are needed."""
 
 from dataclasses import dataclass, field
 
