@@ -65,8 +65,11 @@ def score_blocks(
         if shortlist is None:
             yield start, engine.match(block, gallery, clothes)
             continue
-        scores = (block.vectors_for(clothes) @ gallery.vectors_for(clothes).T).astype(np.float64) + BELOW_ANY_LOGIT
-        for row, chosen in enumerate(top_indices(scores, shortlist)):
+        sizes = engine.shortlist_sizes(shortlist, clothes)
+        cosines = {kind: block.vectors_for(kind) @ gallery.vectors_for(kind).T for kind in sizes}
+        nearest = np.hstack([top_indices(cosines[kind], size) for kind, size in sizes.items()])
+        scores = cosines[clothes].astype(np.float64) + BELOW_ANY_LOGIT
+        for row, chosen in enumerate(nearest):
             scores[row, chosen] = engine.match(block[row], gallery[chosen], clothes)[0]
         yield start, scores
 

@@ -12,13 +12,14 @@ from qareid.runtime.errors import FileError, QaReidError
 from qareid.runtime.inference.backends.choice import UNVERIFIED, verify_engines
 from qareid.runtime.inference.backends.cuda import Gpu
 from qareid.runtime.inference.backends.tensorrt import TensorRtBackend
-from qareid.runtime.inference.bundle import Bundle
+from qareid.runtime.inference.bundle import DEFAULT_BUNDLE, Bundle
 from qareid.runtime.inference.images import resize
 from qareid.runtime.inference.signatures import Clothes, Shapes, Signatures, fill_records
 from qareid.runtime.inference.thresholds import Thresholds
 from qareid.runtime.support.cores import blocks
 
 SHORTLIST = 128
+CHANGED_SHARE = 0.25  # of the shortlist for `any`, kept for those who may have changed
 ENCODE_BLOCK = 64  # crops resized and handed to the back end at a time
 
 
@@ -33,6 +34,8 @@ class Backend(Protocol):
 
 
 class Engine:
+    folder: Path | None = None  # of its bundle, unless that is the embedded one
+
     def __init__(
         self, backend: Backend, shapes: Shapes, precision: str, fingerprint: str, thresholds: Thresholds
     ) -> None:
@@ -68,7 +71,9 @@ class Engine:
     @classmethod
     def of(cls, bundle: Bundle, backend: Backend) -> Self:
         manifest = bundle.manifest
-        return cls(backend, manifest.shapes, manifest.precision, manifest.fingerprint, manifest.thresholds)
+        engine = cls(backend, manifest.shapes, manifest.precision, manifest.fingerprint, manifest.thresholds)
+        engine.folder = None if bundle.folder == DEFAULT_BUNDLE else bundle.folder.absolute()
+        return engine
 
     def describe(self) -> dict[str, str]:
         return {"backend": self.backend.name, "precision": self.precision}
@@ -84,6 +89,13 @@ class Engine:
     def parse(self, crops: Sequence[np.ndarray]) -> list[np.ndarray]:
         """For each crop, the parser's 128 x 64 map of `Part` values."""
         return [parts for _, outputs in self.run_encoder(crops) for parts in outputs["parts"].astype(np.uint8)]
+
+    def shortlist_sizes(self, count: int, clothes: Clothes) -> dict[Clothes, int]:
+        """How many of a shortlist's places each embedding fills."""
+        if clothes == "changed" or not self.shapes.changed_dims:
+            return {clothes: count}
+        changed = int(CHANGED_SHARE * count)
+        return {"any": count - changed, "changed": changed}
 
     def thresholds_for(self, clothes: Clothes) -> Thresholds:
         return self.thresholds

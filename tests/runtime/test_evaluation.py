@@ -104,6 +104,41 @@ def test_each_layout_gets_its_protocols(tmp_path, name):
     assert [sample.person for sample in load_dataset(tmp_path).training] == ["91", "91", "92", "92", "93", "93"]
 
 
+def test_sites_keep_their_validation_and_test_people_apart(tmp_path):
+    for person in range(1, 7):
+        for camera in "ab":
+            save(tmp_path / f"VIPeR/cam_{camera}/{person:03}_{ord(camera)}.bmp", crop(person))
+        for camera, shot in np.ndindex(3, 6):
+            save(tmp_path / f"WARD/{person:04}{camera + 1:04}{shot + 1:04}.png", crop(person, shot))
+    for name, crops in (("VIPeR", 1), ("WARD", 6)):
+        dataset = load_dataset(tmp_path / name)
+        test, validation = dataset.protocols["general"].gallery, dataset.for_validation().gallery
+        assert (dataset.name, dataset.training, len(test)) == (name, [], 3 * crops)
+        assert [int(each[0].path.name[:4].strip("_")) for each in (validation, test)] == [1, 2]
+        assert not {sample.person for sample in test} & {sample.person for sample in validation}
+
+
+@pytest.mark.parametrize(
+    ("name", "files"), [("CUHK01", "0007002.png 0007003.png"), ("CUHK03", "0007_04.jpg 0007_05.jpg")]
+)
+def test_cuhk_names_give_the_person_and_the_camera(tmp_path, name, files):
+    for file in files.split():
+        save(tmp_path / file, crop(0))
+    dataset = load_dataset(tmp_path)
+    assert dataset.name == name
+    assert [(sample.person, sample.camera) for sample in dataset.training] == [("0007", "A"), ("0007", "B")]
+
+
+@pytest.mark.parametrize("name", ["PRCC", "LTCC", "VC-Clothes"])
+def test_clothes_changing_protocols_use_the_changed_score_and_say_so(tmp_path, name):
+    def scores_used(*options):
+        return {key: each["clothes"] for key, each in qareid("evaluate", root, *options)["protocols"].items()}
+
+    root = plant(tmp_path, name)
+    assert scores_used() == dict.fromkeys(TREES[name][1], "any") | {"cc": "changed"}
+    assert scores_used("--clothes", "any") == dict.fromkeys(TREES[name][1], "any")
+
+
 def test_market_drops_junk_and_keeps_distractors(tmp_path):
     gallery = load_dataset(plant(tmp_path, "Market-1501")).protocols["general"].gallery
     assert sorted(sample.person for sample in gallery) == ["0000"] * 3 + ["01", "02", "03"]

@@ -147,7 +147,7 @@ def test_a_student_copies_its_teacher_and_leaves_the_other_half_alone(checkpoint
 
 def test_a_checkpoint_teaches_the_body(checkpoint, people_folder, tmp_path):
     vectors, maps = teachers.load_teacher(checkpoint, ALBUMS)(ALBUMS[0])
-    assert (vectors.shape, maps.shape) == ((4, 16), (4, 24, 6, 3))
+    assert (vectors.shape, maps.shape) == ((4, 32), (4, 24, 6, 3))
     options = [*TINY_OPTIONS, "--set=taught=body", "--set=lessons_per_image=1", "--max-steps", 2]
     qareid("train", people_folder, "--teacher", checkpoint, "--out", tmp_path, *options)
     state = Checkpoint.read(tmp_path / "state.safetensors", "training state").tensors

@@ -65,7 +65,7 @@ class CheckpointTeacher:
     def __call__(self, images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         config = self.model.config
         batch = torch.from_numpy(np.stack([resize(image, config.height, config.width) for image in images]))
-        halves = [self.model.encoder(part.to(self.device)).halves[-1] for part in batch.split(16)]
+        halves = [self.model.encoder(part.to(self.device)).halves[0] for part in batch.split(16)]
         vectors = torch.cat([half.vector for half in halves])
         cells = torch.cat([half.cells for half in halves]).unflatten(1, (config.height // CELL_SIZE, -1))
         return vectors.cpu().numpy(), cells.permute(0, 3, 1, 2).cpu().numpy()
