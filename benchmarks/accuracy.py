@@ -14,7 +14,7 @@ from qareid.runtime.evaluation.datasets import Dataset, Protocol, Sample, albums
 from qareid.runtime.evaluation.metrics import Metrics
 from qareid.runtime.evaluation.scoring import evaluate, with_swapped
 from qareid.runtime.inference.images import resize
-from qareid.runtime.support.cores import blocks
+from qareid.runtime.support.cores import blocks, on_all_cores
 from qareid.train.model.network import QaReid
 from qareid.train.teaching.teachers import GraphTeacher, import_openvino
 
@@ -42,11 +42,11 @@ def load_peer(path: Path, dataset: Dataset) -> GraphTeacher:
 
 
 def peer_result(peer: GraphTeacher, protocol: Protocol) -> dict:
+    def embed_some(samples: list[Sample]) -> np.ndarray:
+        return peer(np.stack([resize(read_image(sample.path), *peer.size) for sample in samples]))[0]
+
     def embed(samples: list[Sample]) -> np.ndarray:
-        parts = (
-            [resize(read_image(each.path), *peer.size) for each in samples[part]] for part in blocks(len(samples), 128)
-        )
-        vectors = np.concatenate([peer(np.stack(images))[0] for images in parts])
+        vectors = np.concatenate(on_all_cores(embed_some, [samples[part] for part in blocks(len(samples), 16)]))
         return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
     metrics = Metrics(protocol)

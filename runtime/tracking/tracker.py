@@ -50,9 +50,7 @@ class Tracker:
 
     def add(self, frame: Frame) -> list[Piece]:
         clock = frame.clock or 0.0
-        follows = (
-            frame.clock is not None and frame.picture.shape == self.shape and 0 < clock - self.clock < LONGEST_GAP
-        )
+        follows = frame.clock is not None and frame.picture.shape == self.shape and 0 < clock - self.clock < LONGEST_GAP
         pieces = [] if follows else self.flush()
         in_view = [track for track in self.tracks if track.seen == self.clock]
         if self.frames:

@@ -84,7 +84,8 @@ def test_labelling_resumes_and_is_done_once(albums, tmp_path, monkeypatch):
             raise KeyboardInterrupt
         return ask(*given)
 
-    monkeypatch.setattr(lessons, "BLOCK", 8), monkeypatch.setattr(lessons, "AXES_BLOCKS", 1)
+    for name, value in {"BLOCK": 8, "AXES_BLOCKS": 1, "SAVED_BLOCKS": 1}.items():
+        monkeypatch.setattr(lessons, name, value)
     lessons.prepare_lessons(tmp_path / "whole", teacher, albums, 32)
     monkeypatch.setattr(lessons, "ask", counted)
     with pytest.raises(KeyboardInterrupt):

@@ -2,6 +2,7 @@
 
 import shutil
 from dataclasses import dataclass
+from itertools import batched
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from qareid.runtime.errors import FileError
-from qareid.runtime.support.cores import blocks
+from qareid.runtime.support.cores import blocks, on_all_cores
 from qareid.runtime.support.files import atomic_file
 from qareid.runtime.support.progress import log, progress
 from qareid.train.config import CELL_SIZE, Config
@@ -20,8 +21,9 @@ from qareid.train.data.parsing import digest_of
 from qareid.train.teaching.teachers import Teacher, load_teacher, teacher_digest
 
 MAP_CHANNELS = 192  # the principal ones of the teacher's map
-BLOCK = 32  # albums labelled at a time
-AXES_BLOCKS = 24  # from which the principal axes are found
+BLOCK = 4  # albums that one core labels at a time
+SAVED_BLOCKS = 128  # between two notes of how far it got
+AXES_BLOCKS = 192  # from which the principal axes are found
 TRIAL_PEOPLE = 24
 
 
@@ -91,15 +93,18 @@ def prepare_lessons(folder: Path, teacher_file: Path, albums: Albums, dims: int)
             lessons["images"][number], lessons["person"][number] = albums[number]
         return ask(teacher, lessons["images"][block], config)
 
-    every_block = blocks(count, BLOCK)
-    vectors, maps = map(torch.cat, zip(*map(label, every_block[:AXES_BLOCKS]), strict=True))
-    vector_axes, map_axes = Axes.of(vectors, dims), Axes.of(maps, MAP_CHANNELS)
-    for block in progress(every_block[done // BLOCK :], "Labelling"):
+    def label_and_store(block: slice) -> None:
         vectors, maps = label(block)
         lessons["vectors"][block], lessons["maps"][block] = vector_axes.project(vectors), map_axes.project(maps)
+
+    every_block = blocks(count, BLOCK)
+    vectors, maps = map(torch.cat, zip(*on_all_cores(label, every_block[:AXES_BLOCKS]), strict=True))
+    vector_axes, map_axes = Axes.of(vectors, dims), Axes.of(maps, MAP_CHANNELS)
+    for group in progress(list(batched(every_block[done // BLOCK :], SAVED_BLOCKS, strict=False)), "Labelling"):
+        on_all_cores(label_and_store, group)
         lessons.flush()
         with atomic_file(counter) as partial:
-            partial.write_text(str(block.stop))
+            partial.write_text(str(group[-1].stop))
 
 
 def trial_albums(albums: Albums) -> np.ndarray:

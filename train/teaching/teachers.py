@@ -12,6 +12,7 @@ import torch
 
 from qareid.runtime.errors import FileError
 from qareid.runtime.inference.images import resize
+from qareid.runtime.support.cores import blocks
 from qareid.runtime.support.progress import log
 from qareid.train.config import CELL_SIZE
 from qareid.train.loop import best_device
@@ -90,9 +91,9 @@ class GraphTeacher:
         if sum(side > 1 for side in list(model.output(0).shape)[1:]) != 1:
             raise FileError(path, f"a teacher's first output is an embedding, and this is {model.output(0).shape}")
         last_map = last_feature_map(model, self.batch)
-        self.map_output = model.add_outputs([last_map])[0].get_node().get_friendly_name() if last_map else None
+        self.has_map = last_map is not None
+        model.add_outputs([last_map] if self.has_map else [])
         self.compiled = core.compile_model(model, "CPU", {"PERFORMANCE_HINT": "THROUGHPUT"})
-        self.queue = openvino.AsyncInferQueue(self.compiled)
         self.prepare = next(iter(PIXEL_CONVENTIONS.values()))
 
     def choose_convention(self, albums: np.ndarray) -> None:
@@ -106,21 +107,16 @@ class GraphTeacher:
         log(f"The teacher tells people apart best on {best}")
 
     def __call__(self, images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        results: dict[int, tuple[np.ndarray, np.ndarray]] = {}
-
-        def keep(request: Any, start: int) -> None:
-            outputs = [tensor.data.astype(np.float32) for tensor in request.output_tensors]
-            maps = outputs[-1] if self.map_output else np.zeros((self.batch, 0, 1, 1), np.float32)
-            results[start] = (outputs[0].reshape(self.batch, -1), maps)
-
-        self.queue.set_callback(keep)
-        for start in range(0, len(images), self.batch):
-            batch = np.take(images, range(start, start + self.batch), 0, mode="clip")
+        request, vectors, maps = self.compiled.create_infer_request(), [], []  # a request of its own, for any thread
+        for block in blocks(len(images), self.batch):
+            batch = np.take(images, range(block.start, block.stop), 0, mode="clip")
             pixels = self.prepare(np.stack([resize(image, *self.size) for image in batch]))
-            self.queue.start_async(np.ascontiguousarray(pixels.transpose(0, 3, 1, 2), np.float32), start)
-        self.queue.wait_all()
-        vectors, maps = zip(*(results[start] for start in sorted(results)), strict=True)
-        return np.concatenate(vectors)[: len(images)], np.concatenate(maps)[: len(images)]
+            outputs = request.infer(np.ascontiguousarray(pixels.transpose(0, 3, 1, 2), np.float32)).to_tuple()
+            vectors.append(outputs[0].reshape(self.batch, -1))
+            maps.append(outputs[-1] if self.has_map else np.zeros((self.batch, 0, 1, 1)))
+        return np.concatenate(vectors, dtype=np.float32)[: len(images)], np.concatenate(maps, dtype=np.float32)[
+            : len(images)
+        ]
 
 
 def last_feature_map(model: Any, batch: int) -> Any:

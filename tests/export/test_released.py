@@ -1,0 +1,48 @@
+"""The model files of release 0.3.0, which are in format 1, straight from the repository's history."""
+
+import io
+import subprocess
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from qareid.runtime import Engine
+from qareid.runtime.inference.bundle import Bundle
+from qareid.runtime.inference.parity import Outputs, compare, reference_outputs
+from qareid.train.model.network import QaReid
+
+from helpers import qareid
+
+
+@pytest.fixture(scope="module")
+def released(tmp_path_factory):
+    archive = subprocess.run(
+        ["git", "archive", "6915d2a", "runtime/default"], cwd=Path(__file__).parents[2], capture_output=True
+    )
+    if archive.returncode:
+        pytest.skip("needs the repository's history")
+    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+        files.extractall(folder := tmp_path_factory.mktemp("released"))
+    return folder / "runtime/default"
+
+
+def test_a_checkpoint_scores_as_it_did_and_keeps_its_fingerprint(released):
+    model, bundle = QaReid.load(released / "model.safetensors"), Bundle.open(released / "bundle")
+    then = reference_outputs(bundle)
+    assert compare(Outputs.of(model.engine(), then.images), then)["score_p95"] < 1e-3
+    assert model.fingerprint() == bundle.manifest.weights
+
+
+def test_a_bundle_scores_as_it_did_and_gives_its_one_score_for_both(released):
+    recorded = Bundle.open(released / "bundle").manifest.parity["graphs"]
+    assert qareid("verify", "--bundle", released / "bundle")["parity"] == pytest.approx(recorded, rel=0.25)
+    engine = Engine.load(released / "bundle")
+    people = engine.encode(list(reference_outputs(Bundle.open(released / "bundle")).images))
+    assert np.array_equal(engine.match(people, people), engine.match(people, people, "changed"))
+
+
+def test_a_checkpoint_builds_in_int8_from_its_own_ranges(released, tmp_path):
+    built = qareid("build", "--checkpoint", released / "model.safetensors", "--target", "cpu", "--out", tmp_path)
+    assert (built["precision"], built["fingerprint"]) == ("int8", Bundle.open(released / "bundle").manifest.fingerprint)
