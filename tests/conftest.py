@@ -9,6 +9,7 @@ from qareid.runtime.synthetic import render_camera_folder
 
 from blobs import save_blob_detector
 from helpers import TINY_OPTIONS, crop, qareid, save
+from rtsp_server import rtsp  # noqa: F401 (a fixture)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

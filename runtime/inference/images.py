@@ -2,6 +2,7 @@
 
 import io
 import warnings
+from contextlib import suppress
 from enum import IntEnum
 from pathlib import Path
 
@@ -12,8 +13,11 @@ from PIL import Image
 from qareid.runtime.errors import FileError
 from qareid.runtime.support.files import find_files
 
-IMAGE_SUFFIXES = frozenset({".avif", ".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"})
+IMAGE_SUFFIXES = frozenset(
+    ".avif .bmp .heic .heif .hif .jfif .jp2 .jpe .jpeg .jpg .mpo .pgm .png .pnm .ppm .tif .tiff .webp".split()  # noqa: SIM905
+)
 MAX_PIXELS = 80_000_000
+MAX_SIDE = 65_500  # JPEG's limit
 
 cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)  # we name bad files ourselves
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning, module="PIL")  # MAX_PIXELS is stricter
@@ -57,22 +61,38 @@ def checked_header(data: bytes, name: str | Path) -> Image.Image:
         raise FileError(name, "the file is empty")
     too_large = FileError(name, f"the image has more than {MAX_PIXELS:,} pixels")
     try:
-        header = Image.open(io.BytesIO(data))
+        header = open_header(data)
     except Image.DecompressionBombError:
         raise too_large from None
-    except OSError, ValueError:
+    except OSError, ValueError, RuntimeError:
         raise FileError(name, "not an image, or its header is cut") from None
     if header.width * header.height > MAX_PIXELS:
         raise too_large
+    if max(header.size) > MAX_SIDE:
+        raise FileError(name, f"the image is more than {MAX_SIDE:,} pixels wide or tall")
     return header
+
+
+def is_heif(data: bytes) -> bool:
+    return data[4:8] == b"ftyp" and data[8:11] != b"avi"  # AVIF shares its container
+
+
+def open_header(data: bytes) -> Image.Image:
+    if is_heif(data):
+        from pillow_heif import register_heif_opener  # slow to import
+
+        register_heif_opener()
+    return Image.open(io.BytesIO(data))
 
 
 def decode_pixels(data: bytes, name: str | Path) -> np.ndarray:
     """For an image whose header has been checked."""
-    image = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR_RGB)
-    if image is None:
-        raise FileError(name, "the image is cut or damaged")
-    return image
+    with suppress(cv2.error, OSError, ValueError, EOFError, RuntimeError, SyntaxError):  # the last five are libheif's
+        if is_heif(data):
+            return np.array(open_header(data).convert("RGB"))
+        if (image := cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR_RGB)) is not None:
+            return image
+    raise FileError(name, "the image is cut or damaged")
 
 
 def encode_image(image: np.ndarray, suffix: str = ".jpg", quality: int = 95) -> bytes:

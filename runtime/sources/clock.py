@@ -5,6 +5,7 @@ from time import localtime
 from typing import Literal, NamedTuple, Self
 
 EPOCH = datetime(1970, 1, 1)
+EARLIEST, LATEST = 0, 4_102_444_800  # 1970 to 2100: any other time is no clock's
 
 type Origin = Literal["name", "container", "exif", "file", "clock"]
 
@@ -23,11 +24,9 @@ class Moment(NamedTuple):
 
     @classmethod
     def of(cls, time: datetime, origin: Origin) -> Self:
-        """A time with no zone is on this machine's clock. Recorders write UTC wherever they stand, so UTC is too."""
-        offset = time.utcoffset()
-        return (
-            cls(time.timestamp(), int(offset.total_seconds()), origin) if offset else cls.at(time.timestamp(), origin)
-        )
+        """A time with a zone is shown on this machine's clock, beside the other cameras'. One without is on it."""
+        seconds = time.timestamp()
+        return cls.at(seconds, origin) if time.tzinfo else cls(seconds, round(to_seconds(time) - seconds), origin)
 
     @property
     def local(self) -> float:
@@ -50,7 +49,7 @@ def to_seconds(time: datetime) -> float:
     if (offset := time.utcoffset()) is None:
         return (time - EPOCH).total_seconds()
     instant = (time.replace(tzinfo=None) - EPOCH - offset).total_seconds()  # `astimezone` fails near year 1 and 9999
-    return instant + local_offset(max(instant, 0))
+    return instant + local_offset(min(max(instant, EARLIEST), LATEST))
 
 
 def to_iso(seconds: float) -> str:

@@ -46,8 +46,7 @@ class Bookmark(NamedTuple):
 
     offset: float  # of the last frame that was taken
     number: int
-    clock: float
-    keyframe: int  # the packet at which decoding starts again
+    clock: float  # since the clip's start
     packets: int  # how many the checksum covers
     checksum: int
     seconds: float  # this and the next two: the clip's start, which its file's time would move as it grows

@@ -1,56 +1,218 @@
-"""Reading clips."""
+"""Reading clips: every frame that decodes, on a timeline that only goes forward."""
 
-import os
+import zlib
 from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from datetime import datetime
+from itertools import chain
 from pathlib import Path
+from typing import NamedTuple, Self
 
-import cv2
-import numpy as np
+import av
 
 from qareid.runtime.errors import FileError
 from qareid.runtime.inference.images import MAX_PIXELS
-from qareid.runtime.support.latency import Latency
+from qareid.runtime.sources.containers import is_broken
+from qareid.runtime.sources.frames import Bookmark
+from qareid.runtime.sources.pictures import DECODER_OPTIONS, VideoPicture
+from qareid.runtime.support.cores import CORES
 
-VIDEO_SUFFIXES = frozenset({".avi", ".dav", ".gif", ".m4v", ".mkv", ".mov", ".mp4", ".mpg", ".ts", ".webm"})
-FRAME_INTERVAL = 0.19  # seconds: five frames a second follow a walker
-CUT_SHARE = 0.9  # some containers only estimate their count of frames
+NO_VIDEO = "not a video, or cut before its first frame"
+LONGEST_STEP = 12 * 3600  # seconds. A recorder may pause for motion; a longer step is another clock's.
+MOST_FAILURES = 100  # in a row
+THREADED_PIXELS = 1280 * 720
+CHECKED_FORMATS = ("mov", "matroska", "mpegts")
+TIME_TAGS = ("com.apple.quicktime.creationdate", "creation_time", "date")
+RAW_FORMATS = ("h264", "hevc", "m4v", "mjpeg", "jpeg_pipe", "mpjpeg", "mpegvideo", "obu", "av1")
 
-os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # we name bad files ourselves
+
+class Header(NamedTuple):
+    created: datetime | None = None
+    first: float = 0.0  # its first timestamp, in seconds
+    duration: float = 0.0
 
 
-def is_video(path: Path) -> bool:
-    return path.suffix.lower() in VIDEO_SUFFIXES
+class Shot(NamedTuple):
+    picture: VideoPicture
+    offset: float
+    number: int
+    packets: int  # this and the next: for a Bookmark
+    checksum: int
+
+
+class Clip:
+    def __init__(self, path: Path) -> None:
+        self.path, self.notices = path, list[str]()
+        self.packets_read = self.checksum = 0  # less the latest packet, which may be cut
+        self.decoded = self.damaged = self.flagged = self.gaps = 0
+        with ExitStack() as stack:
+            try:
+                self.file = stack.enter_context(path.open("rb"))
+                if not self.file.peek(1):
+                    raise FileError(path, "the file is empty")
+                # With no protocol, a playlist under a clip's name opens no other file or address.
+                options = {"protocol_whitelist": "none"}
+                self.container = stack.enter_context(av.open(self.file, "r", container_options=options))
+            except av.FFmpegError, UnicodeError:
+                raise FileError(path, NO_VIDEO) from None
+            except OSError as error:
+                raise FileError.of(error, path) from None
+            self.stream = self.choose_stream()
+            self.close = stack.pop_all().close
+        self.tick = float(self.stream.time_base)
+        self.interval = 1 / float(self.stream.guessed_rate or self.stream.average_rate or 25)
+        self.first = (self.stream.start_time or 0) * self.tick
+        self.is_raw = self.container.format.name in RAW_FORMATS
+        if self.is_raw:
+            self.notices.append(f"a raw stream has no timestamps; offsets assume {1 / self.interval:g} frames a second")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def choose_stream(self) -> av.VideoStream:
+        cover = av.stream.Disposition.attached_pic
+        streams = [each for each in self.container.streams.video if not each.disposition & cover]
+        if not (known := [each for each in streams if each.codec_context]):
+            raise FileError(self.path, "its video's codec is unknown" if streams else NO_VIDEO)
+        stream = max(known, key=lambda each: each.codec_context.width * each.codec_context.height)
+        decoder = stream.codec_context
+        if decoder.width * decoder.height > MAX_PIXELS:
+            raise FileError(self.path, f"its frames have more than {MAX_PIXELS:,} pixels")
+        if len(streams) > 1:
+            self.notices.append("it holds several videos, and only the largest is read")
+        decoder.options = {**DECODER_OPTIONS}
+        # Threads that work on several frames lose the marks of damage. These containers show lost frames without.
+        if decoder.width * decoder.height > THREADED_PIXELS and self.container.format.name.startswith(CHECKED_FORMATS):
+            decoder.thread_type, decoder.thread_count = "AUTO", min(CORES, 4)
+        else:
+            decoder.thread_count = 1
+        return stream
+
+    def demux(self) -> Iterator[av.Packet]:
+        """Reads on past damage, for as long as that gets anywhere."""
+        failures = 0
+        while failures < MOST_FAILURES:
+            try:
+                for packet in self.container.demux(self.stream):
+                    if packet.size:
+                        failures = 0
+                        yield packet
+                return
+            except av.FFmpegError, OSError:
+                self.damaged, failures = self.damaged + 1, failures + 1
+
+    def packets(self) -> Iterator[av.Packet]:
+        """With their timestamps moved to start at 0, and to run on where the file's restart."""
+        shift, last, checksum = -(self.stream.start_time or 0), None, 0
+        usual = max(1, round(self.interval / self.tick))
+        for number, packet in enumerate(self.demux()):
+            self.packets_read, self.checksum, checksum = number, checksum, zlib.crc32(packet, checksum)
+            self.flagged += packet.is_corrupt
+            stamp = packet.pts if packet.dts is None else packet.dts
+            if self.is_raw:
+                packet.pts = packet.dts = None
+            elif stamp is not None:
+                step = (stamp + shift - (last or 0)) * self.tick
+                if not -1 < step < LONGEST_STEP and (last is not None or abs(step) > LONGEST_STEP):
+                    shift = (0 if last is None else last + usual) - stamp
+                elif last is not None:
+                    self.gaps += 1.5 * self.interval < step < 10
+                last = stamp + shift
+                packet.pts, packet.dts = (None if each is None else each + shift for each in (packet.pts, packet.dts))
+            yield packet
+
+    def packets_from(self, bookmark: Bookmark | None) -> Iterator[tuple[int, av.Packet]]:
+        """Numbered, from the last keyframe before the bookmark."""
+        held: list[tuple[int, av.Packet]] = []
+        for number, packet in enumerate(self.packets()):
+            if bookmark and number <= bookmark.packets:
+                offset = number * self.interval if packet.pts is None else packet.pts * self.tick
+                if packet.is_keyframe and offset <= bookmark.offset:
+                    held.clear()
+                held.append((number, packet))
+                continue
+            yield from held
+            held.clear()
+            yield number, packet
+        yield from held
+
+    def decode(self, packet: av.Packet | None) -> list[av.VideoFrame]:
+        try:
+            frames = self.stream.codec_context.decode(packet)
+        except av.FFmpegError:
+            self.damaged += 1
+            return []
+        self.decoded += len(frames)
+        self.damaged += sum(frame.is_corrupt for frame in frames)
+        return frames
+
+    def frames(self, bookmark: Bookmark | None) -> Iterator[tuple[float, av.VideoFrame]]:
+        """With their offsets."""
+        offset = None
+        for number, packet in chain(self.packets_from(bookmark), [(0, None)]):
+            offset = (number - 1) * self.interval if offset is None and self.is_raw else offset
+            for frame in self.decode(packet):
+                if (stamp := frame.best_effort_timestamp) is None:
+                    offset = 0.0 if offset is None else offset + self.interval
+                else:
+                    offset = max(stamp * self.tick, 0.0 if offset is None else offset + 0.001)
+                yield round(offset, 6), frame
+
+    def shots(self, bookmark: Bookmark | None = None) -> Iterator[Shot]:
+        number = bookmark.number if bookmark else 0
+        for offset, frame in self.frames(bookmark):
+            if not bookmark or offset > bookmark.offset:
+                number += 1
+                yield Shot(VideoPicture(frame, self.stream), offset, number, self.packets_read, self.checksum)
+
+    def check_whole(self) -> None:
+        """After its last frame: raises if some of the clip was not read."""
+        if not self.decoded:
+            raise FileError(self.path, NO_VIDEO)
+        # Where two files were joined, a packet is flagged though no frame is missing.
+        if self.damaged or (self.flagged and self.gaps) or is_broken(self.file, self.container.format.name):
+            raise FileError(self.path, "the video is cut, damaged or still being written; what decodes was read")
+
+    def created(self) -> datetime | None:
+        tags = {key.lower(): value for key, value in (self.stream.metadata | self.container.metadata).items()}
+        for text in filter(None, map(tags.get, TIME_TAGS)):
+            with suppress(ValueError):
+                # A recorder with no clock writes the start of its calendar, and a tag may hold a day alone.
+                if ":" in text and 1990 < (time := datetime.fromisoformat(text)).year <= datetime.now().year + 1:
+                    return time
+        return None
+
+    def duration(self, measure: bool) -> float:
+        """`measure` goes through the packets where the header has only an estimate."""
+        is_known = self.stream.duration and self.container.duration_estimation_method == "stream"
+        if is_known or (self.stream.duration and not measure):
+            return min(max(0, self.stream.duration or 0) * self.tick, 2 * LONGEST_STEP)
+        last = max((packet.pts or 0 for packet in self.packets()), default=0) * self.tick
+        return (last or self.packets_read * self.interval) + self.interval
+
+
+def probe(path: Path, measure: bool) -> Header:
+    with suppress(FileError), Clip(path) as clip:
+        return Header(clip.created(), clip.first, clip.duration(measure))
+    return Header()
 
 
 def opens(path: Path) -> bool:
-    try:
-        with path.open("rb") as file:
-            return cv2.VideoCapture(file, cv2.CAP_FFMPEG, []).grab()  # type: ignore[call-overload]
-    except OSError:
-        return False
+    with suppress(FileError), Clip(path) as clip:
+        return any(clip.frames(None))
+    return False
 
 
-def read_frames(path: Path, latency: Latency) -> Iterator[tuple[float, np.ndarray]]:
-    """RGB frames with their offsets in seconds. A cut clip yields what it has, and then raises."""
-    with path.open("rb") as file:  # given a stream, FFmpeg takes any file name, and follows no playlist
-        capture = cv2.VideoCapture(file, cv2.CAP_FFMPEG, [])  # type: ignore[call-overload]
-        try:
-            if capture.get(cv2.CAP_PROP_FRAME_WIDTH) * capture.get(cv2.CAP_PROP_FRAME_HEIGHT) > MAX_PIXELS:
-                raise FileError(path, f"its frames have more than {MAX_PIXELS:,} pixels")
-            expected, rate = capture.get(cv2.CAP_PROP_FRAME_COUNT), max(1, capture.get(cv2.CAP_PROP_FPS))
-            count, offset, due = 0, 0.0, 0.0
-            while True:
-                with latency.measure("decode"):
-                    if not capture.grab():
-                        break
-                    offset, count = max(offset, capture.get(cv2.CAP_PROP_POS_MSEC) / 1000 or count / rate), count + 1
-                    frame = capture.retrieve()[1] if offset >= due else None
-                if frame is not None:
-                    due = offset + FRAME_INTERVAL
-                    yield offset, cv2.cvtColor(frame, cv2.COLOR_BGR2RGB)
-        finally:
-            capture.release()
-    if not count:
-        raise FileError(path, "not a video, or cut before its first frame")
-    if max(count, offset * rate + 1) < CUT_SHARE * expected:
-        raise FileError(path, f"the video is cut: only {count} of its {expected:.0f} frames could be read")
+def leads_to(path: Path, bookmark: Bookmark) -> bool:
+    """Compares packets, since many recorders write the header again when they close a file."""
+    with suppress(FileError), Clip(path) as clip:
+        for _ in clip.packets():
+            if clip.packets_read == bookmark.packets:
+                return bookmark.packets > 0 and clip.checksum == bookmark.checksum
+    return False
+
+
+is_video = read_frames = None  # only so that the old reader still imports

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import redirect_stdout, suppress
 from typing import Any
 
-from qareid.runtime.errors import QaReidError
+from qareid.runtime.errors import QaReidError, printable
 
 Result = dict[str, Any]
 EXTRAS = dict.fromkeys(("safetensors", "scipy", "timm", "torch"), "train") | {
@@ -59,7 +59,7 @@ def execute(
         )
         return 1
     except (QaReidError, OSError, sqlite3.Error) as error:
-        print("error:", " ".join(str(error).splitlines()), file=sys.stderr)
+        print("error:", printable(" ".join(str(error).splitlines())), file=sys.stderr)
         return 1
     if is_first_process():
         with suppress(BrokenPipeError):  # as in `qareid people | head`

@@ -8,7 +8,8 @@ from pathlib import Path
 from qareid.runtime.errors import FileError
 from qareid.runtime.support.progress import log
 
-HIDDEN = (".", "@eaDir", "__MACOSX")  # the last two hold a NAS's thumbnails and an archive's resource forks
+# Besides dot files: an archive's resource forks, a NAS's thumbnails, and the bins and bookkeeping of disks.
+HIDDEN = (".", "__MACOSX", "@eaDir", "@Recycle", "#recycle", "$RECYCLE.BIN", "System Volume Information", "lost+found")
 
 
 def find_files(folder: Path, suffixes: Collection[str], skip: Callable[[FileError], None] = log) -> Iterator[Path]:

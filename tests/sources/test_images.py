@@ -1,23 +1,38 @@
+import io
 import struct
 import zlib
 
 import cv2
 import numpy as np
+import pillow_heif
 import pytest
 from PIL import Image
 
 from qareid.runtime import FileError, read_image
 from qareid.runtime.inference.images import encode_image
+from qareid.runtime.synthetic import render_person
 
-from helpers import crop
-
-CLEAN = crop(3)
+CLEAN = render_person(3, 0, 0)[0]
 
 
 def rotated(path):
     exif = Image.Exif()
     exif[0x0112] = 6
     Image.fromarray(CLEAN).rotate(90, expand=True).save(path, exif=exif, quality=98, subsampling=0)
+
+
+def heic():
+    """On its side, as an iPhone stores an upright photo."""
+    exif, file = Image.Exif(), io.BytesIO()
+    exif[0x0112] = 6
+    photo = pillow_heif.from_pillow(Image.fromarray(CLEAN).rotate(90, expand=True))
+    photo.save(file, quality=-1, chroma=444, exif=exif.tobytes())
+    return file.getvalue()
+
+
+def thin_bitmap():
+    Image.new("1", (1_100_000, 2)).save(file := io.BytesIO(), "BMP")
+    return file.getvalue()
 
 
 @pytest.mark.parametrize(
@@ -29,6 +44,8 @@ def rotated(path):
         ("alpha.png", lambda path: Image.fromarray(CLEAN).convert("RGBA").save(path)),
         ("cmyk.jpg", lambda path: Image.fromarray(CLEAN).convert("CMYK").save(path, quality=98)),
         ("Zoë [1] (copy).WEBP", lambda path: Image.fromarray(CLEAN).save(path, lossless=True)),
+        ("IMG_0001.HEIC", lambda path: path.write_bytes(heic())),
+        *((f"a.{end}", lambda path: Image.fromarray(CLEAN).save(path)) for end in ("jp2", "ppm")),
         ("scan.tif", lambda path: Image.fromarray(CLEAN).save(path)),
         ("really a png.jpg", lambda path: Image.fromarray(CLEAN).save(path, "PNG")),
     ],
@@ -58,9 +75,12 @@ def png_claiming(side):
         (encode_image(CLEAN, ".png")[:1500], "cut or damaged"),
         (png_claiming(10_000), "more than 80,000,000 pixels"),
         (png_claiming(60_000), "more than 80,000,000 pixels"),
+        (heic()[:-2000], "cut"),
+        (thin_bitmap(), "more than 65,500 pixels wide"),
     ],
-    ids=["empty", "text", "cut jpeg", "cut png", "large", "vast"],
+    ids=["empty", "text", "cut jpeg", "cut png", "large", "vast", "cut heic", "thin"],
 )
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")  # pytest resets the product's own filter
 def test_bad_files_are_named_with_the_cause(tmp_path, data, cause):
     (tmp_path / "bad.jpg").write_bytes(data)
     with pytest.raises(FileError, match=rf"bad\.jpg: .*{cause}"):
