@@ -28,7 +28,7 @@ def wait_until(condition, seconds=30):
 class RtspServer:
     """Anyone on loopback may publish. Reading takes the password."""
 
-    USER, PASSWORD = "viewer", "s3cr@t/#:?x"
+    USER, PASSWORD = "viewer", "s3cr@t/#?x"  # mediamtx takes no colon
 
     def __init__(self, folder):
         if not shutil.which("mediamtx"):

@@ -3,9 +3,10 @@
 import logging
 import os
 import time
-from collections import ChainMap, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Iterable
-from functools import cache
+from functools import cache, reduce
+from operator import or_
 from pathlib import Path
 
 from qareid.runtime.errors import FileError
@@ -48,7 +49,7 @@ class Archive:
     def stamps(self) -> Stamps:
         """Every still and clip. Do not change it."""
         stamps = [tree.stamps for tree in self.trees.values()]
-        return stamps[0] if len(stamps) == 1 else dict(ChainMap(*stamps))
+        return stamps[0] if len(stamps) == 1 else reduce(or_, stamps, {})
 
     @property
     def skipped(self) -> list[FileError]:

@@ -172,8 +172,10 @@ class File:
                 yield Frame(
                     self.camera, time, source, shot.picture, zero + clock, shot.number, shot.offset, bookmark=bookmark
                 )
-            self.notices += clip.notices
-            clip.check_whole()
+            try:
+                clip.check_whole()
+            finally:
+                self.notices += clip.notices
 
 
 def digest_of(path: Path, size: int) -> bytes:

@@ -14,7 +14,7 @@ from qareid.runtime.sources.times import DATE_PATTERNS, LIKE_A_TIME, Stamp, day_
 
 CAMERA, DAY, CHANNEL = r"(?P<camera>[^/]+)", r"(?P<date>\d{4}-\d\d-\d\d)", r"(?P<channel>\d\d)"
 ZONEMINDER_FILE = r"(?:(?P<frame>\d+)-(?:capture|analyse)|\d+-video(?:\.\w+)?|incomplete(?:\.\w+)?)"
-ZONEMINDER_EXTRA = r"(?:snapshot(?:-\w+)?|alarm|objdetect)"
+ZONEMINDER_EXTRA = r"(?:snapshot(?:-\d+x\d+)?|alarm|objdetect)"
 USUAL_FRAME_RATE = 5.0  # of numbered frames that do not say
 
 
@@ -27,7 +27,7 @@ class Layout(NamedTuple):
 # The first that fits a file describes it.
 LAYOUTS = {
     "Frigate snapshot": Layout("", rf"{CAMERA}-(?P<event>\d{{10}}\.\d+)-[a-z0-9]+(?:-clean)?"),
-    "Frigate clip": Layout(rf"(?P<utc>/recordings)/{DAY}/(?P<hour>\d\d)/{CAMERA}", r"(?P<time>\d\d\.\d\d)"),
+    "Frigate clip": Layout(rf"(?:/recordings)?(?P<utc>/){DAY}/(?P<hour>\d\d)/{CAMERA}", r"(?P<time>\d\d\.\d\d)"),
     "Hikvision": Layout("", rf"{CAMERA}_{CHANNEL}_(?P<stamp>\d{{17}})_.*"),
     "Dahua": Layout(
         rf"/{CAMERA}/{DAY}/(?P<channel>\d{{3}})/(?:jpg|dav)(?:/(?P<hour>\d\d(?:/\d\d)?))?",

@@ -66,13 +66,14 @@ class Neighbours:
             return alone
         if has_camera_shape(height, width):
             return alone and not from_recorder and not self.share_background(name, image)
+        if alone and (height < 240 or height / width >= 1.5):
+            return True
         shapes = [other for key, (other, _) in self.sample.items() if key != name]
         if from_recorder or shapes.count(shape) > len(shapes) / 2:
             return alone
         if sum(is_surely_crop(*other) for other in shapes) >= max(2, len(shapes) / 2):
             return True  # someone who sits, bends or stretches out an arm
-        among_frames = sum(is_surely_frame(*other) for other in shapes) >= max(2, len(shapes) / 2)
-        return alone and not (among_frames and height >= 240 and height / width < 1.5)
+        return alone and sum(is_surely_frame(*other) for other in shapes) < max(2, len(shapes) / 2)
 
     def share_background(self, name: str, image: np.ndarray) -> bool:
         """Whether most of the others have this size and this scene."""

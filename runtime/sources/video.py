@@ -22,6 +22,7 @@ LONGEST_STEP = 12 * 3600  # seconds. A recorder may pause for motion; a longer s
 MOST_FAILURES = 100  # in a row
 THREADED_PIXELS = 1280 * 720
 CHECKED_FORMATS = ("mov", "matroska", "mpegts")
+ZEROED = bytes(512)  # H.264 and H.265 escape their zeros, and their decoders take these for padding
 TIME_TAGS = ("com.apple.quicktime.creationdate", "creation_time", "date")
 RAW_FORMATS = ("h264", "hevc", "m4v", "mjpeg", "jpeg_pipe", "mpjpeg", "mpegvideo", "obu", "av1")
 
@@ -114,6 +115,7 @@ class Clip:
             stamp = packet.pts if packet.dts is None else packet.dts
             if self.is_raw:
                 packet.pts = packet.dts = None
+                self.damaged += self.container.format.name in ("h264", "hevc") and ZEROED in bytes(packet)
             elif stamp is not None:
                 step = (stamp + shift - (last or 0)) * self.tick
                 if not -1 < step < LONGEST_STEP and (last is not None or abs(step) > LONGEST_STEP):
@@ -175,6 +177,8 @@ class Clip:
         # Where two files were joined, a packet is flagged though no frame is missing.
         if self.damaged or (self.flagged and self.gaps) or is_broken(self.file, self.container.format.name):
             raise FileError(self.path, "the video is cut, damaged or still being written; what decodes was read")
+        if 0 < self.gaps <= 1 + self.decoded // 100:  # with more, its rate is variable
+            self.notices.append("its timestamps skip some frames, which were lost or never recorded")
 
     def created(self) -> datetime | None:
         tags = {key.lower(): value for key, value in (self.stream.metadata | self.container.metadata).items()}

@@ -1,6 +1,8 @@
 import logging
 import signal
+import socket
 import time
+from base64 import b64encode
 from itertools import islice, pairwise
 
 import pytest
@@ -68,6 +70,22 @@ def test_a_wrong_password_says_so(rtsp, caplog):
     with pytest.raises(connections.CameraError) as refusal:
         next(connections.read_camera(rtsp.url("door", "hunter2")))
     assert refusal.value.__context__ is None and "hunter2" not in repr(refusal.value)
+
+
+def test_the_camera_gets_the_password_as_it_was_typed_and_its_silence_holds_up_nobody():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.settimeout(30)
+        camera = camera_at(f"rtsp://admin:a:b@c/#+ é@127.0.0.1:{server.getsockname()[1]}/live")
+        with camera:
+            connection = server.accept()[0]
+            connection.settimeout(30)
+            connection.recv(4096)
+            connection.sendall(b'RTSP/1.0 401 No\r\nCSeq: 1\r\nWWW-Authenticate: Basic realm="a"\r\n\r\n')
+            request = connection.recv(4096)
+        with connection:
+            assert camera.thread.is_alive() and list(camera.frames()) == []
+    assert b64encode("admin:a:b@c/#+ é".encode()) in request
+    wait_until(lambda: not camera.thread.is_alive())
 
 
 def delays(decoding_takes, stamp_of=lambda sent: sent):
