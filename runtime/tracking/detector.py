@@ -22,6 +22,7 @@ FASTESTDET_URL = (
 FASTESTDET_SHA256 = "31cb14c017fce347cb4c846ec62fdf00d76bb3beecdf4be21e7116ac67feb880"
 SMALLEST_PERSON = 24  # pixels of height
 LONGEST_SHAPE = 1.9  # a longer frame is seen in parts: squeezed or shrunk to fit, its people would be lost
+UNPROMPTED = 0.04  # off a score in a tile that no movement pointed to: each tile is one more chance of a false box
 TILE, WINDOW_OVERLAP = 540, 0.25
 
 
@@ -132,6 +133,8 @@ class Detector:
         else:
             chosen = np.unique(nearest(points[~lie_within(points, widened(close, 0.25))], tiles))
         distant = self.people_in(frame, tiles[chosen])
+        if points is None:
+            distant[:, 4] -= UNPROMPTED
         is_part = overlaps(distant, close)[1].max(1, initial=0) > 0.7
         is_seen_closer = is_small & np.isin(nearest(centres(boxes), tiles), chosen)
         return without_repeats(np.concatenate([boxes[~is_seen_closer], distant[~is_part]]))

@@ -38,7 +38,7 @@ class Graph:
         except Exception as error:  # ONNX Runtime's errors share no base
             raise FileError(path, f"cannot be loaded as an ONNX detector ({error})") from error
         self.image, *self.others = self.session.session.get_inputs()
-        if len(self.image.shape) != 4 or "float" not in self.image.type:
+        if len(self.image.shape) != 4 or fixed(self.image.shape, (3,) * 4)[1] != 3 or "float" not in self.image.type:
             raise self.refusal("its input is not N x 3 x H x W floats")
         self.batch, _, height, width = fixed(self.image.shape, (1, 3, USUAL_SIDE, USUAL_SIDE))
         self.size = width, height

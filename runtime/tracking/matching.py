@@ -59,9 +59,8 @@ def shared(matches: list[Match], tracks: list[Track]) -> list[bool]:
     hidden = [track for track in tracks if track.key and track not in seen]
     if not matches or not hidden:
         return [False] * len(matches)
-    covered = overlaps(np.array([match.view.box for match in matches]), np.array([each.kalman.box for each in hidden]))[
-        1
-    ]
+    boxes, haunts = np.array([match.view.box for match in matches]), np.array([track.haunt for track in hidden])
+    covered = overlaps(boxes, haunts)[1]
     is_other = [[match.track is not track for track in hidden] for match in matches]
     return ((covered > SHARED) & is_other).any(1).tolist()
 

@@ -76,6 +76,12 @@ class Track:
         self.trail.append(Place.of(frame, self.view.place.box, self.view.place.score))
         self.seen = clock
 
+    @property
+    def haunt(self) -> np.ndarray:
+        """The box around where they were last seen, and where their course leads: they may have stopped."""
+        last, expected = self.view.box, self.kalman.box
+        return np.concatenate([np.minimum(last[:2], expected[:2]), np.maximum(last[2:4], expected[2:])])
+
     def is_leaving(self) -> bool:
         """Whether they were last seen walking out of the frame. Whoever comes in there next is taken for another."""
         outward = np.concatenate([-self.kalman.velocity, self.kalman.velocity]) / self.kalman.height
