@@ -38,7 +38,9 @@ def intel_model(path: Path) -> Callable[[np.ndarray], np.ndarray]:
 
     model = openvino.Core().compile_model(path, "CPU")
     height, width = list(model.input().shape)[2:]
-    return lambda image: model(cv2.resize(image, (width, height))[None, ..., ::-1].transpose(0, 3, 1, 2).astype("f4"))[0]
+    return lambda image: model(cv2.resize(image, (width, height))[None, ..., ::-1].transpose(0, 3, 1, 2).astype("f4"))[
+        0
+    ]
 
 
 class IntelDetector:
@@ -122,7 +124,11 @@ def main() -> None:
     embedder = arguments.embedder
     encode = intel_embedder(embedder) if embedder and embedder.suffix == ".xml" else Engine.load(embedder).encode
     whole = range(1, len(paths) + 1)
-    print("| detector | frames | recall | precision | IDF1 | tracklets with two people | ms a frame |\n" + "| --- " * 7 + "|")
+    print(
+        "| detector | frames | recall | precision | IDF1 | tracklets with two people | ms a frame |\n"
+        + "| --- " * 7
+        + "|"
+    )
     for path in arguments.detector:
         detector = IntelDetector(path) if path.suffix == ".xml" else Detector(path if path.suffix else None)
         start = time.perf_counter()

@@ -6,7 +6,7 @@ import os
 import sys
 from argparse import ArgumentParser
 
-from qareid.cli import galleries, models, training
+from qareid.cli import galleries, models, tracking, training
 from qareid.runtime.support.command import execute
 
 
@@ -16,6 +16,7 @@ def main(argv: list[str] | None = None) -> int:
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     galleries.add_commands(commands)
+    tracking.add_commands(commands)
     models.add_commands(commands)
     training.add_commands(commands)
     arguments = parser.parse_args(argv)

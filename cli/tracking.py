@@ -20,7 +20,9 @@ def track(arguments: Namespace) -> Result:
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # ends a live camera as Ctrl-C does
     site = load_site(arguments.site) if arguments.site else None
     engine = Engine.load(arguments.bundle)
-    return dict(track(arguments.source, arguments.out, arguments.video, engine=engine, detector=arguments.detector, site=site))
+    return dict(
+        track(arguments.source, arguments.out, arguments.video, engine=engine, detector=arguments.detector, site=site)
+    )
 
 
 def show_tracked(result: Result) -> None:
@@ -33,7 +35,9 @@ def show_tracked(result: Result) -> None:
 
 
 def add_commands(commands: Any) -> None:
-    parser = add_command(commands, "track", "Follow the people on one camera, into MOTChallenge text.", track, show_tracked)
+    parser = add_command(
+        commands, "track", "Follow the people on one camera, into MOTChallenge text.", track, show_tracked
+    )
     parser.add_argument("source", metavar="SOURCE", help="a clip, a folder of frames or clips, or an rtsp:// address")
     parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="a row for each person in each frame")
     parser.add_argument("--video", type=Path, metavar="FILE", help="also write the clip with the boxes drawn on it")

@@ -39,7 +39,8 @@ def write_clip(frames: Iterable[Frame], rows: np.ndarray, rate: float, path: Pat
         stream = clip.add_stream("libx264", Fraction(rate).limit_denominator(1001), {"preset": "veryfast"})
         for count, frame in enumerate(frames):
             if not count:
-                stream.height, stream.width = (side + side % 2 for side in frame.picture.shape)  # H.264 needs them even
+                even_sides = (side + side % 2 for side in frame.picture.shape)  # as H.264 needs
+                stream.cctx.height, stream.cctx.width = even_sides
             first, last = np.searchsorted(rows[:, 0], [frame.number, frame.number + 1])
             clip.mux(stream.encode(av.VideoFrame.from_ndarray(annotated(frame, rows[first:last]), "rgb24")))
         clip.mux(stream.encode())

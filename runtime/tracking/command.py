@@ -14,7 +14,7 @@ from qareid.runtime.sources.address import Source, parse_source
 from qareid.runtime.sources.archive import Archive
 from qareid.runtime.sources.frames import Frame
 from qareid.runtime.sources.live import LiveCamera
-from qareid.runtime.sources.recordings import gather
+from qareid.runtime.sources.recordings import File, gather
 from qareid.runtime.support.files import atomic_file
 from qareid.runtime.support.progress import progress
 from qareid.runtime.tracking.annotate import container_for, write_clip
@@ -46,10 +46,12 @@ class Footage:
         if not source.is_live:
             cameras = sorted({file.camera for file in self.list_files()})
             if len(cameras) > 1:
-                raise FileError(source.path, f"holds {len(cameras)} cameras ({', '.join(cameras[:5])}); give one's folder")
+                raise FileError(
+                    source.path, f"holds {len(cameras)} cameras ({', '.join(cameras[:5])}); give one's folder"
+                )
             self.camera = "".join(cameras)
 
-    def list_files(self) -> list:
+    def list_files(self) -> list[File]:
         archive = Archive([self.source])
         files = archive.files(archive.stamps)
         self.skipped, self.notices = list(archive.skipped), list(archive.notices)
@@ -92,7 +94,8 @@ def track(
     """Writes MOTChallenge text, and an annotated clip if asked. A live camera is followed until Ctrl-C."""
     footage = Footage(parse_source(source))
     check_outputs(footage.source, out, video)
-    zones = (site or Site()).zones_of(footage.camera)
+    site = site or Site()
+    zones = site.zones_of(footage.camera)
     tracker = Tracker(Detector(detector), (engine or Engine.load()).encode, zones)
     with ExitStack() as later:
         partial_video = video and later.enter_context(atomic_file(video))  # so that a bad path fails at once
@@ -104,6 +107,8 @@ def track(
             rate = float(np.clip(1 / np.median(steps), *RATES))
             frames = progress(footage.frames(), "Drawing", len(clocks))
             write_clip(frames, rows, rate, partial_video, container_for(video))
+    if site.zones and footage.camera not in site.zones:
+        footage.notices.append(FileError(footage.source.uri, f"the site file has no camera named {footage.camera}"))
     return Tracked(
         frames=len(clocks),
         tracklets=len(np.unique(rows[:, 1])),

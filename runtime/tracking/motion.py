@@ -32,7 +32,6 @@ class Glimpse:
 class Backdrop(NamedTuple):
     """The scene at one moment, and the boxes of the people in it."""
 
-    clock: float
     glimpse: Glimpse
     people: list[np.ndarray]
 

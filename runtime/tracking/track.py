@@ -31,7 +31,10 @@ class Track:
         self.met: set[Track] = set()
         self.hits = self.pieces = self.views = 0
         self.score = 0.0  # the mean of its boxes'
-        self.born = self.seen = self.checked = self.sought = self.lively = self.piece_due = view.place.clock
+        self.born = self.seen = self.piece_due = self.renewed = view.place.clock
+        self.checked = self.born  # by an embedding
+        self.sought = self.born  # by the detector
+        self.lively = self.born  # in a sure box, or moving
         self.in_doubt = self.had_good_view = False
 
     def is_doubted(self, clock: float) -> bool:
@@ -106,8 +109,8 @@ class Track:
 
     def forget_the_past(self, clock: float, latest: Backdrop) -> None:
         """Whatever takes over a sign's track must inherit neither its time nor its picture."""
-        if not self.backdrop or clock - self.backdrop.clock > MEMORY:
-            self.backdrop = latest
+        if not self.backdrop or clock - self.renewed > MEMORY:
+            self.backdrop, self.renewed = latest, clock
         self.trail = [place for place in self.trail if clock - place.clock <= MEMORY]
         if any(clock - crop.place.clock > MEMORY for crop in self.album.waiting):
             self.album = Album()

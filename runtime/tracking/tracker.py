@@ -164,7 +164,7 @@ class Tracker:
             is_certain = track.score >= self.detector.levels.certain
             if is_certain or (track.seen == self.clock and track.has_moved(glimpse, others)):
                 track.confirm(self.camera)
-        self.detected = Backdrop(self.clock, glimpse, [track.view.box for track in self.people_in_view()])
+        self.detected = Backdrop(glimpse, [track.view.box for track in self.people_in_view()])
 
     def introduce(self) -> None:
         """Notes who shares this frame. Boxes that overlap much may be two of one person."""

@@ -56,7 +56,8 @@ def test_the_site_files_zones_apply(tmp_path, track):
     clip = save_clip(tmp_path / "clip.mp4", walk(0, 6))
     (site := tmp_path / "site.toml").write_text("[cameras.door]\nleast_height = 0.6")
     assert track(f"door={clip}", "--site", site)[0]["tracklets"] == 0
-    assert track(f"yard={clip}", "--site", site)[0]["tracklets"] == 1
+    result, _ = track(f"yard={clip}", "--site", site)
+    assert (result["tracklets"], result["notices"][-1]["reason"]) == (1, "the site file has no camera named yard")
 
 
 def test_refusals_name_their_cause_and_overwrite_nothing(tmp_path, detector):

@@ -155,7 +155,10 @@ def test_segments_give_the_tracklets_of_the_whole(cuts):
         return stage
 
     def outline(stage):
-        return [(piece.key, [each.box for each in piece.trail], [each.image for each in piece.crops]) for piece in stage.pieces]
+        return [
+            (piece.key, [each.box for each in piece.trail], [each.image for each in piece.crops])
+            for piece in stage.pieces
+        ]
 
     whole, cut = played(set()), played(cuts)
     assert whole.people() == cut.people() == [[0], [1]]
@@ -198,7 +201,9 @@ def test_people_who_meet_keep_their_tracklets_and_are_strangers(turn_back, squee
 
 
 @pytest.mark.parametrize("squeeze", [0, 2])
-@pytest.mark.parametrize(("rate", "seconds", "pause"), [(5, 2, 0), (5, 2, 1), (1, 1, 0), (1 / 3, 6, 0), (1 / 10, 10, 0)])
+@pytest.mark.parametrize(
+    ("rate", "seconds", "pause"), [(5, 2, 0), (5, 2, 1), (1, 1, 0), (1 / 3, 6, 0), (1 / 10, 10, 0)]
+)
 def test_the_next_person_in_the_same_place_is_another(rate, seconds, pause, squeeze):
     stage = Stage(rate, squeeze)
     for person in range(6):
