@@ -1,21 +1,31 @@
 """The commands that work on a gallery."""
 
+import json
+import os
 import signal
 from argparse import ArgumentParser, Namespace
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from datetime import date, datetime, time
+from functools import partial
 from pathlib import Path
-from typing import Any
+from threading import Event, current_thread, main_thread
+from typing import Any, TextIO
 
 from qareid import runtime
 from qareid.cli.options import add_bundle, add_command, positive
-from qareid.cli.tables import show_people, show_run, show_search
-from qareid.runtime.errors import FileError, QaReidError
+from qareid.cli.tables import MOST_REMARKS, show_people, show_run, show_search
+from qareid.runtime.errors import QaReidError
+from qareid.runtime.results import Erasure, Person, RunResult
 from qareid.runtime.support.command import Result
+from qareid.runtime.support.progress import log
 
 
 def open_gallery(arguments: Namespace, create: bool = False) -> runtime.Gallery:
-    engine = runtime.Engine.load(arguments.bundle) if "bundle" in arguments else None
+    """With no `--bundle`, the gallery loads the model that it was made with."""
+    bundle, engine = getattr(arguments, "bundle", None), None
+    if bundle:
+        engine = runtime.Engine.load(None if str(bundle) == "embedded" and not bundle.exists() else bundle)
     return runtime.Gallery(arguments.gallery, engine, create)
 
 
@@ -29,48 +39,81 @@ def demo(arguments: Namespace) -> Result:
     render_camera_folder(cameras := arguments.out / "cameras")
     arguments.gallery = arguments.gallery or arguments.out / "gallery"
     with open_gallery(arguments, create=True) as gallery:
-        return gallery.run(cameras) | {"folder": str(cameras), "gallery": str(arguments.gallery)}
+        return {**gallery.run(cameras), "folder": str(cameras), "gallery": str(arguments.gallery)}
 
 
-def run(arguments: Namespace) -> Result:
-    if not arguments.folder.is_dir():
-        raise FileError(arguments.folder, "no such folder")
-    with open_gallery(arguments, create=True) as gallery:
+def run(arguments: Namespace) -> RunResult:
+    from qareid.runtime.gallery.run import open_sources
+
+    sources, _ = open_sources(arguments.sources, arguments.site)  # a mistyped one makes no gallery
+    is_endless, stop = arguments.watch or any(source.is_live for source in sources), Event()
+    options = reading(arguments) | {key: getattr(arguments, key) for key in ("site", "again", "trust_clock")}
+    options |= {"retain_days": arguments.retain, "stop": stop}
+    if arguments.events:
+        options["on_event"] = partial(print_event, arguments.stdout, stop)
+    with ending_on_signals(stop if is_endless else None), open_gallery(arguments, create=True) as gallery:
         if arguments.watch:
-            return watch(gallery, arguments)
-        return gallery.run(arguments.folder, retain_days=arguments.retain, **reading(arguments))
+            return log_changes(gallery.watch(arguments.sources, **options))
+        return gallery.run(arguments.sources, **options)
 
 
-def watch(gallery: runtime.Gallery, arguments: Namespace) -> Result:
-    """Until Ctrl-C, or a service manager's SIGTERM."""
-    from qareid.runtime.support.progress import log
+def print_event(out: TextIO, stop: Event, event: object) -> None:
+    try:
+        print(json.dumps(event), file=out, flush=True)
+    except BrokenPipeError:  # as in `qareid run --events | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), out.fileno())  # or the flush at exit fails too
+        stop.set()
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    result, shown = None, ""
-    with suppress(KeyboardInterrupt):
-        for result in gallery.watch(arguments.folder, retain_days=arguments.retain, **reading(arguments)):
-            counts = "{sightings:,} sightings of {people:,} people; backlog: {backlog:,} files".format(**result)
-            if (status := f"{counts}; skipped: {len(result['skipped']):,}") != shown:
-                log(f"{datetime.now():%H:%M:%S}  {(shown := status)}")
-    if result is None:
-        raise KeyboardInterrupt
+
+@contextmanager
+def ending_on_signals(stop: Event | None) -> Iterator[None]:
+    """Ctrl-C and a service manager's SIGTERM set `stop`. A second one, or any without `stop`, interrupts."""
+
+    def handle(*_: object) -> None:
+        if stop is None or stop.is_set():
+            raise KeyboardInterrupt
+        stop.set()
+
+    numbers = (signal.SIGINT, signal.SIGTERM) if current_thread() is main_thread() else ()
+    before = {number: signal.signal(number, handle) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def log_changes(results: Iterator[RunResult]) -> RunResult:
+    """Returns the last result, with the counts of all."""
+    shown, told, read, expired = "", set[str](), 0, 0
+    for result in results:
+        read, expired = read + result["read"], expired + result["expired"]
+        remarks = {"{path}: {reason}".format(**each) for each in (*result["skipped"], *result["notices"])}
+        for remark in sorted(remarks - told)[:MOST_REMARKS]:
+            log(remark)
+        told = remarks
+        counts = "{sightings:,} sightings of {people:,} people; backlog: {backlog:,} files".format(**result)
+        if (status := f"{counts}; skipped: {len(result['skipped']):,}") != shown:
+            log(f"{datetime.now():%H:%M:%S}  {(shown := status)}")
+    result["read"], result["expired"] = read, expired
     return result
 
 
 def search(arguments: Namespace) -> Result:
     report = arguments.gallery / "search.html" if arguments.report is True else arguments.report
     filters = {"cameras": arguments.camera, "since": arguments.since, "until": arguments.until}
+    filters["clothes"] = arguments.clothes
     with open_gallery(arguments) as gallery:
         results = gallery.search(arguments.photos, arguments.top, report=report, **filters, **reading(arguments))
     return {"results": results} | ({"report": str(report)} if report else {})
 
 
-def enroll(arguments: Namespace) -> Result:
+def enroll(arguments: Namespace) -> Person:
     with open_gallery(arguments, create=True) as gallery:
         return gallery.enroll(arguments.name, arguments.photos, **reading(arguments))
 
 
-def people(arguments: Namespace) -> Result:
+def people(arguments: Namespace) -> Result | Person:
     with open_gallery(arguments) as gallery:
         match [arguments.change, *arguments.words]:
             case [None]:
@@ -84,7 +127,7 @@ def people(arguments: Namespace) -> Result:
     raise QaReidError(f"people takes {CHANGES}")
 
 
-def forget(arguments: Namespace) -> Result:
+def forget(arguments: Namespace) -> Erasure:
     with open_gallery(arguments) as gallery:
         return gallery.forget(arguments.person, arguments.older_than)
 
@@ -101,7 +144,8 @@ def add_gallery(parser: ArgumentParser, reads_images: bool = False) -> None:
     if reads_images:
         parser.add_argument("--input", choices=["auto", "crops", "frames"], default="auto", help="what the stills are")
         parser.add_argument("--detector", type=Path, metavar="FILE", help="a FastestDet, YOLO or DETR graph in ONNX")
-        add_bundle(parser)
+        about = "a model's folder, or `embedded` (default: the one that the gallery was made with)"
+        parser.add_argument("--bundle", type=Path, metavar="DIR", help=about)
 
 
 CHANGES = "one of: name PERSON NAME; merge PERSON PERSON...; split PERSON SIGHTING..."
@@ -113,11 +157,16 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("--gallery", type=Path, metavar="DIR", help="default: gallery, inside --out")
     add_bundle(parser)
 
-    parser = add_command(commands, "run", "Read a camera folder into a gallery, and write its report", run, show_run)
-    parser.add_argument("folder", type=Path, metavar="FOLDER")
+    parser = add_command(commands, "run", "Read footage or live cameras into a gallery", run, show_run)
+    about = "a folder, a file or an rtsp:// address; NAME=SOURCE names its camera"
+    parser.add_argument("sources", nargs="*", metavar="SOURCE", help=about)
+    parser.add_argument("--site", type=Path, metavar="FILE", help="a TOML file of sources and zones")
     add_gallery(parser, reads_images=True)
-    parser.add_argument("--watch", action="store_true", help="keep following the folder")
+    parser.add_argument("--watch", action="store_true", help="keep following the folders")
+    parser.add_argument("--events", action="store_true", help="print who appears and leaves, a JSON object a line")
+    parser.add_argument("--again", action="store_true", help="look through files that were read, for people missed")
     parser.add_argument("--retain", type=float, metavar="DAYS", help="from now on, erase older sightings; 0 keeps all")
+    parser.add_argument("--trust-clock", action="store_true", help="let sightings expire after a leap of the clock")
 
     parser = add_command(commands, "search", "Find the people in some photos", search, show_search)
     parser.add_argument("photos", type=Path, nargs="+", metavar="PHOTO")
@@ -126,6 +175,8 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("--camera", action="append", default=[], help="only this camera's; may be repeated")
     parser.add_argument("--since", type=datetime.fromisoformat, metavar="TIME", help="such as 2025-06-02T08:00")
     parser.add_argument("--until", type=end_of, metavar="TIME")
+    about = "changed: go only by what a change of clothes leaves (default: %(default)s)"
+    parser.add_argument("--clothes", choices=["any", "changed"], default="any", help=about)
     parser.add_argument(
         "--report", type=Path, nargs="?", const=True, metavar="FILE", help="write a page on why they matched"
     )

@@ -3,17 +3,24 @@
 import atexit
 import gc
 import os
+import re
 import sys
 from argparse import ArgumentParser
+from typing import NoReturn
 
 from qareid.cli import galleries, models, tracking, training
+from qareid.runtime.errors import printable
 from qareid.runtime.support.command import execute
 
 
+class Parser(ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """It quotes the arguments, and a camera's address may hold a password."""
+        super().error(printable(re.sub(r"(?is)(rtsps?:/).*", r"\1/...", message)))
+
+
 def main(argv: list[str] | None = None) -> int:
-    parser = ArgumentParser(
-        "qareid", description="Find the same person across cameras, even after a change of clothes."
-    )
+    parser = Parser("qareid", description="Find the same person across cameras, even after a change of clothes.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     galleries.add_commands(commands)
     tracking.add_commands(commands)

@@ -12,7 +12,7 @@ def add_command(
     commands: Any,
     name: str,
     about: str,
-    action: Callable[[Namespace], Result],
+    action: Callable[[Namespace], Any],
     show: Callable[[Result], None] = show_plainly,
 ) -> ArgumentParser:
     parser = commands.add_parser(name, help=about, description=about)

@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from qareid.runtime.results import Remark
 from qareid.runtime.support.command import Result
 
-MOST_SKIPPED = 10
+MOST_REMARKS = 10
 PROTOCOL_NAMES = {
     "general": "general",
     "cc": "clothes-changing",
@@ -41,11 +42,20 @@ def show_run(result: Result) -> None:
         print_table(
             ["stage", "p50", "p95", "p99"], ([stage, *ms.values()] for stage, ms in result["latency_ms"].items())
         )
-    for skipped in result["skipped"][:MOST_SKIPPED]:
-        print(printable(f"Skipped {skipped['path']}: {skipped['reason']}"))
-    if len(result["skipped"]) > MOST_SKIPPED:
-        print(f"and {len(result['skipped']) - MOST_SKIPPED:,} more, which --json lists")
+    for name, camera in result.get("cameras", {}).items():
+        print(printable(f"Camera {name}: {camera['frames']:,} frames, {camera['dropped']:,} dropped"))
+    if result["expired"]:
+        print(f"{result['expired']:,} sightings expired")
+    show_remarks("Skipped", result["skipped"])
+    show_remarks("Note:", result["notices"])
     print(f"\nReport: {printable(result['report'])}")
+
+
+def show_remarks(label: str, remarks: list[Remark]) -> None:
+    for remark in remarks[:MOST_REMARKS]:
+        print(printable(f"{label} {remark['path']}: {remark['reason']}"))
+    if len(remarks) > MOST_REMARKS:
+        print(f"and {len(remarks) - MOST_REMARKS:,} more, which --json lists")
 
 
 def show_search(result: Result) -> None:

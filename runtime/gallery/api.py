@@ -1,75 +1,124 @@
 """`Gallery`: everything that the gallery's commands do."""
 
-from collections.abc import Collection, Iterator, Sequence
+import time as clock
+from collections import deque
+from collections.abc import Collection, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Any
-
-import numpy as np
+from threading import Event
+from typing import Self
+from weakref import WeakSet
 
 from qareid.runtime.errors import FileError, QaReidError
-from qareid.runtime.gallery import erasure, people
+from qareid.runtime.gallery import adding, corrections, erasure, models, reports
 from qareid.runtime.gallery.enrolment import enroll
-from qareid.runtime.gallery.run import Run
-from qareid.runtime.gallery.search import Searcher
+from qareid.runtime.gallery.events import Listener
+from qareid.runtime.gallery.photos import Finding, Photo, as_list
+from qareid.runtime.gallery.run import Options, Run, Sources, open_sources
+from qareid.runtime.gallery.search import Searchers
+from qareid.runtime.gallery.stage import Stage, encode_crops
 from qareid.runtime.inference.engine import Engine
-from qareid.runtime.pages.explanation import write_explanation
-from qareid.runtime.pages.summary import outdate_reports, update_reports
-from qareid.runtime.store.signatures import adopt_model
-from qareid.runtime.store.store import Store, describe_sighting
-from qareid.runtime.tracking.reader import Photo, Reader
+from qareid.runtime.inference.signatures import Clothes
+from qareid.runtime.results import Erasure, Person, RunResult, SearchResult, Sighting
+from qareid.runtime.store.erasure import tracklets_before
+from qareid.runtime.store.migration import open_store
+from qareid.runtime.store.people import list_people, tracklets_of
+from qareid.runtime.store.sightings import list_sightings
+from qareid.runtime.store.store import Store
 
 
 class Gallery:
     def __init__(self, folder: str | Path, engine: Engine | None = None, create: bool = True) -> None:
-        self.store = Store(Path(folder), create)
+        self.store = open_store(Path(folder), create)
+        self.runs: WeakSet[Generator[RunResult]] = WeakSet()
+        self.searchers = Searchers(self.store)
+        self.has_added = False
         if engine:
             self.engine = engine
+        erasure.finish_erasing(self.store)
 
     @cached_property
     def engine(self) -> Engine:
-        return Engine.load()
+        return models.remembered_engine(self.store)
 
-    @cached_property
-    def searcher(self) -> Searcher:
-        return Searcher(self.store, self.engine)
-
-    def __enter__(self) -> Gallery:
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
-        self.store.connection.close()
+        self.close()
+
+    def close(self) -> None:
+        """Ends any `watch`, storing what it holds, and brings the reports up to date after `add`."""
+        with self.store, self.searchers:
+            for run in list(self.runs):
+                run.close()
+            if self.has_added:
+                self.has_added = False
+                reports.update_reports(self.store)
 
     @contextmanager
     def writing(self) -> Iterator[Store]:
         with self.store.writing():
-            erasure.scrub(self.store)
-            outdate_reports(self.store)
             yield self.store
-            update_reports(self.store)
+        reports.update_reports(self.store)
 
     def run(
         self,
-        folder: str | Path,
+        folder: Sources = (),
         input: str = "auto",
         detector: str | Path | None = None,
         retain_days: float | None = None,
-    ) -> dict[str, Any]:
-        """Reads a camera folder's new and changed files, groups their people, and writes the reports."""
-        return Run(self.store, self.engine, Path(folder), Reader(input, detector), retain_days).once()
+        *,
+        site: str | Path | None = None,
+        on_event: Listener | None = None,
+        stop: Event | None = None,
+        again: bool = False,
+        trust_clock: bool = False,
+    ) -> RunResult:
+        """Reads what is new in one source or several. With a live camera among them, it goes on until `stop` is set."""
+        options = Options(None, again, trust_clock, on_event, stop)
+        return deque(self.start(folder, site, Finding(input, detector), retain_days, options), maxlen=1)[0]
 
     def watch(
         self,
-        folder: str | Path,
+        folder: Sources = (),
         input: str = "auto",
         detector: str | Path | None = None,
         retain_days: float | None = None,
         interval: float = 2.0,
-    ) -> Iterator[dict[str, Any]]:
-        """Follows a folder for ever. Yields as `run` after each look, with the `backlog` of files still to read."""
-        return Run(self.store, self.engine, Path(folder), Reader(input, detector), retain_days).watch(interval)
+        *,
+        site: str | Path | None = None,
+        on_event: Listener | None = None,
+        stop: Event | None = None,
+        again: bool = False,
+        trust_clock: bool = False,
+    ) -> Generator[RunResult]:
+        """Follows the sources until it is closed or `stop` is set. Yields as `run` after each look, with `backlog`."""
+        options = Options(interval, again, trust_clock, on_event, stop)
+        return self.start(folder, site, Finding(input, detector), retain_days, options)
+
+    def start(
+        self, given: Sources, site: str | Path | None, finding: Finding, retain_days: float | None, options: Options
+    ) -> Generator[RunResult]:
+        sources, zones = open_sources(given, site)
+        run = Run(self.store, Stage(self.engine, finding, zones, options.interval is not None), sources, options)
+        if retain_days is not None:
+            erasure.set_retention(self.store, retain_days)
+        self.runs.add(results := run.results())
+        return results
+
+    def add(
+        self, crops: Photo | Sequence[Photo], camera: str, time: adding.Time = None, track: int | str | None = None
+    ) -> list[Sighting]:
+        """Stores crops from another system, and returns their sightings. Those of one `track` are of one person."""
+        encoded = encode_crops(self.engine.encode, adding.loose_crops(as_list(crops), camera, time))
+        with self.store.turn():
+            models.adopt_model(self.store, self.engine)
+            with self.store.writing():
+                self.has_added = True
+                return adding.add_crops(self.store, self.engine, encoded, camera, track)
 
     def search(
         self,
@@ -81,82 +130,78 @@ class Gallery:
         input: str = "auto",
         detector: str | Path | None = None,
         report: str | Path | None = None,
-    ) -> list[dict[str, Any]]:
+        clothes: Clothes = "any",
+    ) -> list[SearchResult]:
         """A result for each person in each photo. `report` names a page to write, on why they matched."""
         if top < 1:
             raise QaReidError("top must be 1 or more")
-        reader, cameras = Reader(input, detector), [cameras] if isinstance(cameras, str) else cameras
-        queries = [sighting for photo in as_list(photos) for sighting in reader.people_in(photo)]
-        adopt_model(self.store, self.engine)
-        signatures = self.engine.encode([query.pixels for query in queries])
-        results = [
+        finding, cameras = Finding(input, detector), [cameras] if isinstance(cameras, str) else cameras
+        queries = [crop for photo in as_list(photos) for crop in finding.people_in(photo)]
+        searcher = self.searchers.get(self.engine, clothes)
+        results: list[SearchResult] = [
             {
-                "query": str(query.source.path),
-                "box": list(query.box),
-                **self.searcher.search(signatures[index], top, cameras, since, until),
+                "query": query.place.source,
+                "box": list(query.place.box),
+                **searcher.search(query.signature, top, cameras, since, until),
             }
-            for index, query in enumerate(queries)
+            for query in encode_crops(self.engine.encode, queries)
         ]
-        if unknown := [camera for camera in cameras if camera not in self.searcher.index.cameras]:
-            raise QaReidError(
-                f"no camera is called '{unknown[0]}'; the gallery has {', '.join(sorted(self.searcher.index.cameras))}"
-            )
         if report:
-            write_explanation(self.store, self.engine, [query.pixels for query in queries], results, Path(report))
+            reports.explain(
+                self.store, self.engine, [query.pixels for query in queries], results, clothes, Path(report)
+            )
         return results
 
     def enroll(
         self, name: str, photos: Photo | Sequence[Photo], input: str = "auto", detector: str | Path | None = None
-    ) -> dict[str, Any]:
+    ) -> Person:
         """Adds photos under a name. An unnamed person whom they show takes that name."""
-        found = list(map(Reader(input, detector).people_in, as_list(photos)))
+        found = list(map(Finding(input, detector).people_in, as_list(photos)))
         if not found:
             raise QaReidError("enrolling takes one photo or more")
         if crowd := next((each for each in found if len(each) > 1), None):
-            raise FileError(crowd[0].source.path, f"shows {len(crowd)} people; crop it to the one to enrol")
+            raise FileError(crowd[0].place.source, f"shows {len(crowd)} people; crop it to the one to enrol")
+        crops = encode_crops(self.engine.encode, [each[0] for each in found])
+        models.adopt_model(self.store, self.engine)
+        searcher = self.searchers.get(self.engine, "any")
         with self.writing() as store:
-            adopt_model(store, self.engine)
-            return people.list_people(store, enroll(self.searcher, name, [each[0] for each in found]))[0]
+            return list_people(store, enroll(searcher, name, crops))[0]
 
-    def people(self) -> list[dict[str, Any]]:
+    def people(self) -> list[Person]:
         with self.store.transaction():
-            return people.list_people(self.store)
+            return list_people(self.store)
 
-    def sightings(self, person: str | None = None) -> list[dict[str, Any]]:
+    def sightings(self, person: str | None = None) -> list[Sighting]:
         """One person's, or everyone's, in order of time."""
         with self.store.transaction():
-            where = f"WHERE person = {people.find_person(self.store, person)}" if person else ""
-            return [
-                describe_sighting(row) for row in self.store.execute(f"SELECT * FROM seen {where} ORDER BY time, id")
-            ]
+            return list(list_sightings(self.store, corrections.find_person(self.store, person) if person else None))
 
-    def name(self, person: str, name: str) -> dict[str, Any]:
-        with self.writing() as store, store.transaction():
-            people.name_person(store, number := people.find_person(store, person), name)
-            return people.list_people(store, number)[0]
+    def name(self, person: str, name: str) -> Person:
+        with self.writing() as store:
+            corrections.name_person(store, number := corrections.find_person(store, person), name)
+            return list_people(store, number)[0]
 
-    def merge(self, person: str, *others: str) -> dict[str, Any]:
-        with self.writing() as store, store.transaction():
-            people.merge_people(store, numbers := [people.find_person(store, each) for each in (person, *others)])
-            return people.list_people(store, numbers[0])[0]
+    def merge(self, person: str, *others: str) -> Person:
+        with self.writing() as store:
+            first, *rest = (corrections.find_person(store, each) for each in (person, *others))
+            corrections.merge_people(store, first, rest)
+            return list_people(store, first)[0]
 
-    def split(self, person: str, sightings: Sequence[int | str | Path]) -> dict[str, Any]:
+    def split(self, person: str, sightings: Sequence[int | str | Path]) -> Person:
         """Moves sightings, given by number or source file, to a new person, who is returned."""
-        with self.writing() as store, store.transaction():
-            other = people.split_person(store, people.find_person(store, person), sightings)
-            return people.list_people(store, other)[0]
+        with self.writing() as store:
+            other = corrections.split_person(store, corrections.find_person(store, person), sightings)
+            return list_people(store, other)[0]
 
-    def forget(self, person: str | None = None, older_than_days: float | None = None) -> dict[str, int]:
+    def forget(self, person: str | None = None, older_than_days: float | None = None) -> Erasure:
         """Erases one person, or everything seen more than some days ago."""
         if (person is None) == (older_than_days is None) or not (older_than_days or 0) >= 0:
             raise QaReidError("forget takes either a person, or an age of 0 days or more")
-        with self.writing() as store:
+        with self.store.turn(), self.store.naming_the_file():
             if person is not None:
-                visits = store.column("SELECT id FROM visits WHERE person = ?", people.find_person(store, person))
+                tracklets = tracklets_of(self.store, corrections.find_person(self.store, person))
             else:
-                visits = erasure.visits_before(store, erasure.cutoff(older_than_days or 0))
-            return {"erased": erasure.erase_visits(store, visits), **store.totals()}
-
-
-def as_list(photos: Photo | Sequence[Photo]) -> Sequence[Photo]:
-    return [photos] if isinstance(photos, str | Path | np.ndarray) else photos
+                tracklets = tracklets_before(self.store, clock.time() - erasure.DAY * (older_than_days or 0))
+            erased = erasure.erase(self.store, tracklets, "forget")
+        reports.update_reports(self.store)
+        return {"erased": erased, **self.store.totals()}

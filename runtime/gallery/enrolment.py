@@ -1,31 +1,40 @@
 """Naming a person from photos."""
 
-from qareid.runtime.gallery.people import find_person, name_person, person_named, refresh_people
+from pathlib import Path
+
+from qareid.runtime.gallery.corrections import clean_name, find_person, name_person
+from qareid.runtime.gallery.photos import ENROLLED
 from qareid.runtime.gallery.search import Searcher
-from qareid.runtime.inference.signatures import Signatures
-from qareid.runtime.store.signatures import add_visit
-from qareid.runtime.tracking.visits import Sighting, Visit
+from qareid.runtime.store import people
+from qareid.runtime.store.recordings import add_recording
+from qareid.runtime.store.sightings import add_sighting
+from qareid.runtime.store.store import Store
+from qareid.runtime.store.tracklets import add_tracklet
+from qareid.runtime.tracking.tracklets import Crop
 
 
-def enroll(searcher: Searcher, name: str, photos: list[Sighting]) -> int:
+def enroll(searcher: Searcher, name: str, photos: list[Crop]) -> int:
     """Adds the photos to the person of that name, else to an unnamed one whom they show, else to a new one."""
-    store, signatures = searcher.store, searcher.engine.encode([photo.pixels for photo in photos])
-    person = person_named(store, name) or unnamed_match(searcher, signatures)
-    with store.transaction():
-        person = person or store.insert("people", name=None)
-        name_person(store, person, name)
-        enrolled = set(map(store.crop, store.column("SELECT id FROM seen WHERE person = ? AND enrolled", person)))
-        for index, photo in enumerate(photos):
-            if photo.crop not in enrolled:
-                enrolled.add(photo.crop)
-                add_visit(store, Visit([photo], photo.box), signatures[index], [None], None, person)
-        refresh_people(store, [person])
+    store = searcher.store
+    person = people.person_named(store, clean_name(name)) or unnamed_match(searcher, photos) or people.add_person(store)
+    enrolled = set(people.enrolled_crops(store, person))
+    new = {photo.image: photo for photo in photos if photo.image not in enrolled}
+    tracklets = [add_photo(store, photo) for photo in new.values()]
+    people.assign(store, dict.fromkeys(tracklets, person))
+    name_person(store, person, name, tracklets)
     return person
 
 
-def unnamed_match(searcher: Searcher, signatures: Signatures) -> int | None:
-    results = [searcher.search(signatures[index]) for index in range(len(signatures))]
-    unnamed = [
-        result["matches"][0] for result in results if result["person"] and result["person"] == result["person_id"]
-    ]
-    return find_person(searcher.store, max(unnamed, key=lambda match: match["score"])["person"]) if unnamed else None
+def add_photo(store: Store, photo: Crop) -> int:
+    place = photo.place
+    recording = add_recording(store, "photo", uri=str(Path(place.source).absolute()), camera=ENROLLED, finished=True)
+    tracklet = add_tracklet(store, ENROLLED, place.time, timed=False, enrolled=True)
+    add_sighting(store, tracklet, recording, ENROLLED, place.time, None, place.box, photo.image, photo.signature)
+    return tracklet
+
+
+def unnamed_match(searcher: Searcher, photos: list[Crop]) -> int | None:
+    verdicts = [searcher.judge(photo.signature) for photo in photos]
+    unnamed = [match for match, _ in verdicts if match and match["person"] == match["person_id"]]
+    best = max(unnamed, key=lambda match: match["score"], default=None)
+    return find_person(searcher.store, str(best["person_id"])) if best else None

@@ -1,64 +1,97 @@
-"""Erasing people for good: from the tables, the file's free space, its log and the reports."""
+"""Erasing for good, and the retention period."""
 
-from datetime import datetime, timedelta
-from pathlib import Path
+import time
+from collections.abc import Collection
+from typing import NamedTuple
 
-from qareid.runtime.errors import FileError
-from qareid.runtime.gallery.people import refresh_people
-from qareid.runtime.pages.page import is_our_page
-from qareid.runtime.pages.summary import REPORT_FILES
-from qareid.runtime.sources.clock import to_seconds
-from qareid.runtime.store.store import IN_LIST, Store, listed
-from qareid.runtime.support.files import partial_file
+from qareid.runtime.errors import FileError, QaReidError
+from qareid.runtime.gallery.reports import remove_reports, update_reports
+from qareid.runtime.sources.clock import Moment, to_iso
+from qareid.runtime.store import erasure
+from qareid.runtime.store.store import Store
+from qareid.runtime.support.progress import log, warn
 
-# A clip's visit is known again by where it began. A still's is by its box.
-REMEMBER_PLACES = f"""
-INSERT INTO erased SELECT DISTINCT file, digest, iif(offset IS NULL, NULL, start), iif(offset IS NULL, box, first_box)
-FROM sightings JOIN visits ON visits.id = visit JOIN files ON files.id = file WHERE visit {IN_LIST}
-"""
+DAY = 86_400.0
+USUAL_PAUSE = 7 * DAY  # between two runs: no longer one than this is ever doubted
 
 
-def erase_visits(store: Store, visits: list[int]) -> int:
-    """Returns how many sightings went. If it is killed half way, the next writer's `scrub` finishes the work."""
-    if not visits:
+class Expiry(NamedTuple):
+    oldest: float  # the earliest time that is kept
+    erased: int = 0
+    notice: str | None = None
+
+
+def erase(store: Store, tracklets: Collection[int], cause: erasure.Cause) -> int:
+    """Returns how many sightings went. If it is stopped after they went, the next command finishes the work."""
+    if not tracklets:
         return 0
-    with store.transaction():
-        count = store.value(f"SELECT count(*) FROM sightings WHERE visit {IN_LIST}", listed(visits))
-        people = store.column(f"SELECT DISTINCT person FROM visits WHERE id {IN_LIST}", listed(visits))
-        store.execute(REMEMBER_PLACES, (listed(visits),))
-        store.execute(f"DELETE FROM visits WHERE id {IN_LIST}", (listed(visits),))
-        refresh_people(store, people)
-        store.sightings_changed()
-        store.set(needs_scrub=True)
-        remove_reports(store)
-    scrub(store)
+    with store.turn():
+        try:
+            with store.turn("pages"), store.writing():
+                remove_reports(store)  # first, which also makes room
+                count = erasure.erase_tracklets(store, tracklets, cause)
+                store.set(search_reports=[])
+        except FileError as error:
+            raise FileError(
+                error.path, f"{error.reason}, so no sighting was erased; mend that, and try again"
+            ) from error
+        scrub(store)
     return count
 
 
-def remove_reports(store: Store) -> None:
-    pages = [path for path in map(Path, store.setting("search_reports", [])) if is_our_page(path)]
-    for path in (*pages, *(store.folder / name for name in REPORT_FILES)):
-        path.unlink(missing_ok=True)
-        partial_file(path).unlink(missing_ok=True)
-    store.set(search_reports=[])
-
-
 def scrub(store: Store) -> None:
-    """Rewrites the file, since SQLite can leave stale copies of rows inside its pages, and empties the log."""
-    if store.setting("needs_scrub"):
-        store.execute("VACUUM")
-        if store.value("PRAGMA wal_checkpoint(TRUNCATE)"):
-            raise FileError(
-                store.path,
-                "another program keeps it open for reading, so its log is not erased yet; close that, and try again",
-            )
-        store.set(needs_scrub=False)
+    try:
+        erasure.scrub(store)
+    except (FileError, OSError) as error:
+        reason = (error if isinstance(error, FileError) else FileError.of(error, store.path)).reason
+        left = "The sightings are erased from the tables, but traces of them may be left in the file and its log"
+        remedy = "The next command finishes the erasure; it needs free space of twice the gallery's size"
+        raise FileError(store.path, f"{reason}. {left}. {remedy}") from error
 
 
-def cutoff(days: float) -> float:
-    return to_seconds(datetime.now()) - timedelta(days=1).total_seconds() * days
+def finish_erasing(store: Store) -> None:
+    """After a kill or a full disk. If it fails again, the command that found it still goes on."""
+    if store.writable and store.setting("needs_scrub"):
+        try:
+            scrub(store)
+            update_reports(store)
+        except FileError as error:
+            warn(error)
 
 
-def visits_before(store: Store, time: float) -> list[int]:
-    """Enrolled photos never expire."""
-    return store.column("SELECT DISTINCT visit FROM sightings WHERE time < ? AND file IS NOT NULL", time)
+def set_retention(store: Store, days: float) -> None:
+    if not days >= 0:
+        raise QaReidError("the retention period must be 0 days or more")
+    store.set(retain_days=days)
+
+
+def expire(store: Store, trust_clock: bool = False) -> Expiry:
+    """Erases what is past the retention period. A clock that has leapt ahead is not believed."""
+    with store.turn():
+        now, days, notice = time.time(), store.setting("retain_days") or 0, None
+        period = days * DAY if days else float("inf")
+        last = min(now, store.setting("last_run_at", now))
+        due = erasure.tracklets_before(store, now - period)
+        is_leap = now - last > max(period, USUAL_PAUSE, 2 * store.setting("last_pause", 0)) and not trust_clock
+        if is_leap and len(sure := erasure.tracklets_before(store, last - period)) < len(due):
+            notice = doubt(last, now, len(due) - len(sure))
+            now, due = last, sure
+            warn(notice)
+        else:
+            store.set(last_run_at=now, last_pause=0 if is_leap else now - last)
+        with store.transaction():
+            erasure.revive(store, now - period)
+        if erased := erase(store, due, "expiry"):
+            log(f"{erased:,} sightings from before {clock_time(now - period)} expired, after {days:g} days")
+    return Expiry(now - period, erased, notice)
+
+
+def doubt(last: float, now: float, tracklets: int) -> str:
+    return (
+        f"the clock says {clock_time(now)}, {(now - last) / DAY:,.0f} days after the last run, so {tracklets:,} "
+        "tracklets would expire at once. They are kept; if the clock is right, run once with --trust-clock"
+    )
+
+
+def clock_time(seconds: float) -> str:
+    return to_iso(round(Moment.at(max(seconds, 0), "clock").local))

@@ -1,57 +1,51 @@
-"""Gives every new visit a person."""
+"""The seam between the store and `identity`: loads arrays, has them decided on, and stores the decisions."""
 
-from itertools import groupby
+from collections.abc import Collection
 
-import numpy as np
-
-from qareid.runtime.gallery.people import exemplars_in, refresh_people
 from qareid.runtime.gallery.site import measure_site, site_has_changed, site_thresholds
 from qareid.runtime.identity.linkage import Group, agglomerate
 from qareid.runtime.inference.engine import Engine
-from qareid.runtime.store.signatures import signature_reader
-from qareid.runtime.store.store import IN_LIST, Store, listed
-from qareid.runtime.store.vectors import from_bytes, mean_direction
-from qareid.runtime.support.latency import Latency
-
-VISITS_AT_ONCE = 16_384
-
-RIVALS = f"""
-SELECT new.id, other.id, other.person FROM visits AS new JOIN visits AS other ON other.scene = new.scene
-WHERE new.id {IN_LIST} AND new.start >= 0 AND other.id != new.id AND other.start <= new.end AND new.start <= other.end
-"""
+from qareid.runtime.store import people
+from qareid.runtime.store.sightings import StoredSignatures
+from qareid.runtime.store.store import Store
 
 
-def group_new_visits(store: Store, engine: Engine, latency: Latency) -> None:
-    while visits := store.column("SELECT id FROM visits WHERE person IS NULL ORDER BY id LIMIT ?", VISITS_AT_ONCE):
-        with latency.measure("group", len(visits)), store.transaction():
-            read, sightings = signature_reader(store, engine), store.value("SELECT count(*) FROM sightings")
-            if site_has_changed(store, sightings):
-                measure_site(store, engine, read)
-            thresholds = site_thresholds(store, engine)
-            groups = agglomerate(engine, read, starting_groups(store, visits), thresholds, sightings)
-            touched = []
-            for group in sorted((group for group in groups if group.visits), key=lambda group: min(group.visits)):
-                touched.append(group.person or store.insert("people", name=None))
-                store.execute(f"UPDATE visits SET person = ? WHERE id {IN_LIST}", (touched[-1], listed(group.visits)))
-            refresh_people(store, touched)
+def decide(store: Store, engine: Engine, tracklets: Collection[int]) -> set[int]:
+    """Gives people to tracklets that are new or have new crops. Returns the visits that changed.
+
+    One that became a person of its own at first sight may still turn out to be someone known. The caller holds the
+    transaction.
+    """
+    lone = people.lone_tracklets(store, tracklets)
+    undecided = [tracklet for tracklet, person in people.owners(store, tracklets).items() if person is None]
+    if not (lone or undecided):
+        return set()
+    read, sightings = StoredSignatures(store, engine), store.size_of("sightings")
+    if site_has_changed(store, sightings):
+        measure_site(store, engine, read)
+    groups = starting_groups(store, [*lone, *undecided], set(lone.values()))
+    groups = agglomerate(engine, read, groups, site_thresholds(store, engine), sightings)
+    owners, merged = dict[int, int](), dict[int, int]()
+    for group in sorted((group for group in groups if group.visits), key=lambda group: min(group.visits)):
+        founded = [lone[tracklet] for tracklet in group.visits if tracklet in lone]
+        person = group.person or min(founded, default=0) or people.add_person(store)
+        owners |= dict.fromkeys(group.visits, person)
+        merged |= {alias: person for alias in founded if alias != person}
+    return people.assign(store, owners, merged)
 
 
-def starting_groups(store: Store, visits: list[int]) -> list[Group]:
-    """One for each known person, and one for each new visit."""
-    known = {}
-    for person, name, blob, vector in store.execute("SELECT id, name, exemplars, vector FROM people"):
-        exemplars = exemplars_in(blob)
-        known[person] = Group(
-            exemplars, len(exemplars) * np.frombuffer(vector, np.float32), person=person, named=bool(name)
-        )
-    new = {}
-    rows = store.execute(
-        f"SELECT visit, id, vector FROM sightings WHERE visit {IN_LIST} ORDER BY visit, id", (listed(visits),)
-    )
-    for visit, members in groupby(rows, lambda row: row[0]):
-        _, sightings, vectors = map(list, zip(*members, strict=True))
-        new[visit] = Group(sightings, mean_direction(from_bytes(vectors)), [visit])
-    for visit, rival, person in store.execute(RIVALS, (listed(visits),)):
-        if group := known.get(person) or new.get(rival):
-            group.rivals.add(visit)
+def starting_groups(store: Store, tracklets: list[int], provisional: set[int]) -> list[Group]:
+    """One for each known person, and one for each of the tracklets."""
+    known = {
+        person: Group(exemplars, len(exemplars) * vector, person=person, named=bool(name))
+        for person, name, exemplars, vector in people.all_people(store)
+        if person not in provisional
+    }
+    new = {
+        tracklet: Group(exemplars, vector, [tracklet])
+        for tracklet, _, exemplars, vector in people.tracklet_clusters(store, tracklets)
+    }
+    for tracklet, stranger, person in people.strangers_to(store, tracklets):
+        if group := known.get(person) or new.get(stranger):
+            group.rivals.add(tracklet)
     return [*known.values(), *new.values()]

@@ -1,100 +1,222 @@
-"""A run over a camera folder, once or for ever: expire, read, group, report."""
+"""The one loop, for folders read once, watched folders and live cameras: append, decide, announce, report."""
 
 import time
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Generator, Sequence
+from concurrent.futures import Future
+from contextlib import nullcontext
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from threading import Event
 
 from qareid.runtime.errors import FileError, QaReidError
-from qareid.runtime.gallery import erasure
-from qareid.runtime.gallery.grouping import group_new_visits
-from qareid.runtime.gallery.intake import Intake, known_problems, unread
-from qareid.runtime.inference.engine import Engine
-from qareid.runtime.pages.summary import REPORT_FILES, outdate_reports, update_reports
-from qareid.runtime.sources.folder import Stamps, list_folder
-from qareid.runtime.store.signatures import adopt_model
+from qareid.runtime.gallery import erasure, reports
+from qareid.runtime.gallery.appending import Appender
+from qareid.runtime.gallery.events import Announcer, Listener
+from qareid.runtime.gallery.feeds import Batch, Feeds
+from qareid.runtime.gallery.grouping import decide
+from qareid.runtime.gallery.models import adopt_model
+from qareid.runtime.gallery.stage import Stage
+from qareid.runtime.gallery.tally import Tally
+from qareid.runtime.results import RunResult
+from qareid.runtime.sources.address import Source, parse_source
+from qareid.runtime.sources.archive import Archive
+from qareid.runtime.sources.live import LiveCamera
+from qareid.runtime.store.people import undecided_tracklets
+from qareid.runtime.store.sightings import check_model
 from qareid.runtime.store.store import Store
-from qareid.runtime.tracking.reader import Reader
+from qareid.runtime.support.background import in_background
+from qareid.runtime.support.progress import progress_bar
+from qareid.runtime.tracking.detector import DetectorMissingError
+from qareid.runtime.tracking.site import Site, load_site
 
-WATCH_BATCH = 2000  # files between two chances for other writers
-REPORT_SHARE = 0.1  # of a watcher's time that may go to rewriting the reports
-EXPIRY_INTERVAL = 3600  # seconds
+type Sources = str | Path | Sequence[str | Path]
+
+TRACKLETS_AT_ONCE, TRACKLETS_BESIDE_CAMERAS = 16_384, 128  # that are decided on in one transaction
+REPORT_SHARE = 0.1  # of an endless run's time that may go to rewriting the reports
+
+# Seconds
+TICK = 0.25
+STATUS_INTERVAL = 2.0  # between the results of a run that watches no folder
+LONGEST_LOOK = 10.0  # after which a watcher decides on what it has read so far
+LIVE_REPORT_INTERVAL = 30.0
+EXPIRY_INTERVAL = 3600.0
+
+
+@dataclass(frozen=True)
+class Options:
+    interval: float | None = None  # seconds between a watcher's looks
+    again: bool = False
+    trust_clock: bool = False
+    on_event: Listener | None = None
+    stop: Event | None = None
+
+
+def open_sources(given: Sources, site_file: str | Path | None) -> tuple[list[Source], Site]:
+    site = load_site(site_file) if site_file else Site()
+    sources = [parse_source(each) for each in (*([given] if isinstance(given, str | Path) else given), *site.sources)]
+    if not sources:
+        raise QaReidError("a run takes a folder, a file or a camera's address, or a site file that lists some")
+    names = [source.name for source in sources if source.is_live]
+    if twice := next((name for name in names if names.count(name) > 1), None):
+        raise QaReidError(f"two cameras are called '{twice}'; give each its own name, as NAME=ADDRESS")
+    return sources, site
 
 
 class Run:
-    def __init__(self, store: Store, engine: Engine, folder: Path, reader: Reader, retain_days: float | None) -> None:
-        """`retain_days` becomes the gallery's retention period; 0 keeps everything."""
-        self.store, self.engine, self.root, self.reader = store, engine, folder.resolve(), reader
-        self.stamps, self.problems = list_folder(self.root)
-        if retain_days is not None:
-            if not retain_days >= 0:
-                raise QaReidError("the retention period must be 0 days or more")
-            with store.writing():
-                store.set(retain_days=retain_days)
+    """The caller's thread is the writer. It holds the lock for one batch at a time, so other writers get their turn."""
 
-    def once(self) -> dict[str, Any]:
-        with self.store.writing():
-            self.expire()
-            result = self.read(unread(self.store, self.stamps))
-            update_reports(self.store)
-        return result
+    def __init__(self, store: Store, stage: Stage, sources: Sequence[Source], options: Options) -> None:
+        self.store, self.stage, self.options = store, stage, options
+        self.cameras = store.setting("cameras", {})  # the names that folders were given
+        archive = Archive([source for source in sources if not source.is_live], self.cameras)
+        cameras = [LiveCamera(source) for source in sources if source.is_live]
+        if cameras:
+            stage.finding.detector()  # a missing one is an error now, not at the first frame
+        self.feeds = Feeds(store.folder, stage, archive, cameras, options.again)
+        self.appender, self.tally = Appender(store), Tally(store, self.feeds)
+        self.announcer = Announcer(store, options.on_event)
+        self.is_endless = stage.watching or bool(cameras)
+        self.enriched: set[int] = set()  # tracklets from files with a person and new crops, to be decided on again
+        self.next_expiry = self.next_report = 0.0
+        self.reporting: Future[None] | None = None
 
-    def watch(self, interval: float) -> Iterator[dict[str, Any]]:
-        handled: Stamps = {}
-        next_expiry = next_report = 0.0
+    def results(self) -> Generator[RunResult]:
+        """One after each look of an endless run, and one at the end."""
+        with nullcontext() if self.is_endless else self.store.turn("run"):  # two at once would do the same work
+            adopt_model(self.store, self.stage.engine)
+            self.expire(self.options.trust_clock)
+            with self.feeds:
+                try:
+                    if self.is_endless:
+                        yield from self.follow()
+                    else:
+                        self.read_once()
+                except GeneratorExit:
+                    self.finish()
+                    raise
+                result = self.finish()
+        yield result
+
+    def read_once(self) -> None:
+        self.feeds.start_look()
+        with progress_bar("Reading", lambda: self.feeds.planned) as show:
+            while self.feeds.is_busy(self.feeds.looking):
+                self.step()
+                show(self.tally.opened)
+
+    def follow(self) -> Generator[RunResult]:
+        first = True
         while True:
-            time.sleep(interval)
-            before, (self.stamps, self.problems) = self.stamps, list_folder(self.root)
-            waiting = unread(self.store, {path: now for path, now in self.stamps.items() if handled.get(path) != now})
-            # A file that changed since the last look is still being written.
-            batch = dict(islice(((path, now) for path, now in waiting.items() if before.get(path) == now), WATCH_BATCH))
-            handled = {path: now for path, now in self.stamps.items() if path in batch or path not in waiting}
-            with self.store.writing():
-                if time.monotonic() >= next_expiry:
-                    self.expire()
-                    next_expiry = time.monotonic() + EXPIRY_INTERVAL
-                result = self.read(batch)
-                if (started := time.monotonic()) >= next_report:
-                    update_reports(self.store)
-                    next_report = started + (time.monotonic() - started) / REPORT_SHARE
-            yield result | {"backlog": len(waiting) - len(batch)}
+            self.wait(self.options.interval or (0 if first or self.stage.watching else STATUS_INTERVAL))
+            if self.is_stopped():
+                return
+            if first or self.stage.watching:
+                self.feeds.start_look()
+            while True:
+                due = time.monotonic() + LONGEST_LOOK
+                while (busy := self.feeds.is_busy(self.feeds.looking)) and time.monotonic() < due:
+                    self.step()
+                self.decide_on_files()
+                self.announce()
+                result = self.tally.result()
+                self.report_if_due()
+                yield result
+                if not busy:
+                    break
+            first = False
 
-    def oldest_kept(self) -> float:
-        days = self.store.setting("retain_days")
-        return erasure.cutoff(days) if days else float("-inf")
+    def wait(self, seconds: float) -> None:
+        until = time.monotonic() + seconds
+        while (left := until - time.monotonic()) > 0 and not self.is_stopped():
+            self.step(min(TICK, left))
 
-    def expire(self) -> None:
-        erasure.scrub(self.store)
-        if self.store.setting("retain_days"):
-            erasure.erase_visits(self.store, erasure.visits_before(self.store, self.oldest_kept()))
+    def is_stopped(self) -> bool:
+        if self.options.stop and self.options.stop.is_set() and not self.stage.stop.is_set():
+            self.feeds.stop()
+        return self.stage.stop.is_set()
 
-    def read(self, files: Stamps) -> dict[str, Any]:
-        adopt_model(self.store, self.engine)
-        if files:
-            outdate_reports(self.store)
-        intake = Intake(self.store, self.engine, self.reader, self.oldest_kept())
-        intake.take(self.root, files)
-        group_new_visits(self.store, self.engine, self.reader.latency)
-        if intake.missing_detector and not intake.files_read:
-            raise intake.missing_detector
-        run = self.describe([*self.problems, *known_problems(self.store, self.stamps), *intake.postponed])
-        return {
-            **self.store.totals(),
-            "read": intake.files_read,
-            **run,
-            "report": str(self.store.folder / REPORT_FILES[0]),
-        }
+    def step(self, patience: float = TICK) -> None:
+        self.is_stopped()
+        if batch := self.feeds.take(patience):
+            self.append(batch)
+        if self.is_endless:
+            self.announce()
+            if time.monotonic() >= self.next_expiry:
+                self.expire()
 
-    def describe(self, problems: list[FileError]) -> dict[str, Any]:
-        """Also kept for the report, which goes on showing the latency of the last run that had work."""
-        run = {
-            "skipped": [{"path": str(each.path), "reason": each.reason} for each in sorted(problems, key=str)],
-            "engine": self.engine.describe(),
-            "latency_ms": self.reader.latency.summary(),
-        }
-        last = self.store.setting("last_run", {})
-        if (latest := run | {"latency_ms": run["latency_ms"] or last.get("latency_ms", {})}) != last:
-            outdate_reports(self.store)
-            self.store.set(last_run=latest)
-        return run
+    def announce(self) -> None:
+        self.announcer.announce({each.camera: each.reached for each in self.appender.ledger.files.values()})
+
+    def append(self, batch: Batch) -> None:
+        """A live camera's people are decided on at once; those of files together, which clusters them better."""
+        crops = sum(len(piece.crops) for reading in batch.readings for piece in reading.pieces)
+        with self.store.writing():
+            check_model(self.store, self.stage.engine)
+            if self.cameras != (cameras := self.feeds.listing.cameras):
+                self.cameras = cameras
+                self.store.set(cameras=cameras | self.store.setting("cameras", {}))
+            with self.stage.latency.measure("store", crops):
+                enriched, visits = self.appender.append(batch.readings)
+            self.announcer.note(visits)
+            if batch.is_live:
+                self.decide(enriched)
+            else:
+                self.enriched |= enriched & self.appender.extended
+        self.tally.count(batch.readings)
+
+    def decide(self, tracklets: set[int]) -> None:
+        with self.stage.latency.measure("group", len(tracklets)), self.store.writing():
+            self.announcer.note(decide(self.store, self.stage.engine, tracklets))
+
+    def decide_on_files(self) -> None:
+        """Also on those that a killed run left."""
+        count = TRACKLETS_BESIDE_CAMERAS if self.feeds.cameras else TRACKLETS_AT_ONCE
+        while tracklets := {*undecided_tracklets(self.store, count), *self.enriched}:
+            self.enriched = set()
+            self.decide(tracklets)
+            if self.feeds.cameras:  # their events cannot wait
+                for _ in range(self.feeds.queue.qsize() + 1):
+                    self.step(0)
+            if len(tracklets) < count:
+                return
+
+    def expire(self, trust_clock: bool = False) -> None:
+        self.appender.oldest, erased, notice = erasure.expire(self.store, trust_clock)
+        self.tally.expired += erased
+        if notice:
+            self.tally.notices.append(FileError(self.store.folder, notice))
+        self.next_expiry = time.monotonic() + EXPIRY_INTERVAL
+
+    def report_if_due(self) -> None:
+        if self.reporting and self.reporting.done():
+            self.reporting.result()
+            self.reporting = None
+        if self.reporting or time.monotonic() < self.next_report or reports.are_current(self.store):
+            return
+        if self.feeds.cameras:  # their events cannot wait
+            self.reporting = in_background(self.report, self.store.folder, LIVE_REPORT_INTERVAL)
+        else:
+            self.report(self.store.folder, 0)
+
+    def report(self, folder: Path, least_pause: float) -> None:
+        started = time.monotonic()
+        with Store(folder) as store:
+            reports.update_reports(store)
+        self.next_report = started + max(least_pause, (time.monotonic() - started) / REPORT_SHARE)
+
+    def finish(self) -> RunResult:
+        """Stores all that the threads and trackers still hold."""
+        self.feeds.stop()
+        while self.feeds.is_busy([*self.feeds.following, *self.feeds.looking]):
+            self.step(0.02)
+        self.append(Batch(self.stage.close_lanes(), is_live=False))
+        self.decide_on_files()
+        self.announcer.announce(final=True)
+        if self.reporting:
+            self.reporting.result()
+        erasure.finish_erasing(self.store)
+        result = self.tally.result()
+        if isinstance(missing := self.stage.finding.loaded, DetectorMissingError) and not self.tally.ever_read:
+            raise missing
+        reports.update_reports(self.store)
+        return result

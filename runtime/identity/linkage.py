@@ -6,7 +6,7 @@ from math import isnan, nan
 
 import numpy as np
 
-from qareid.runtime.gallery.people import EXEMPLARS, choose_exemplars
+from qareid.runtime.identity.exemplars import EXEMPLARS, choose_exemplars
 from qareid.runtime.inference.engine import Engine, top_indices
 from qareid.runtime.inference.signatures import SignatureReader
 from qareid.runtime.inference.thresholds import Thresholds, effective_people

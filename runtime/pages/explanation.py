@@ -1,17 +1,17 @@
 """A page on why a query matched: body masks, the heat map of the paper's Fig. 3, and mutual correspondences."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 
-from qareid.runtime.errors import FileError
 from qareid.runtime.inference.engine import Engine
-from qareid.runtime.inference.images import Part, decode_image, resize, resize_labels
-from qareid.runtime.pages.page import is_our_page, picture, write_page
-from qareid.runtime.store.store import Store
+from qareid.runtime.inference.images import Part, resize, resize_labels
+from qareid.runtime.inference.signatures import Clothes
+from qareid.runtime.pages.page import picture, write_page
+from qareid.runtime.results import SearchResult
 
 HEIGHT, WIDTH = 192, 96
 CORRESPONDENCES = 6
@@ -28,26 +28,29 @@ class View(NamedTuple):
 
 
 def write_explanation(
-    store: Store, engine: Engine, queries: list[np.ndarray], results: list[dict[str, Any]], path: Path
+    path: Path,
+    engine: Engine,
+    queries: list[np.ndarray],
+    results: list[SearchResult],
+    crop_of: Callable[[int], np.ndarray | None],
+    clothes: Clothes,
 ) -> None:
-    if path.exists() and not is_our_page(path):
-        raise FileError(path, "exists, and is not a qareid report; choose another name")
-    with store.writing():  # the page holds crops, so `forget` must know of it and must not run meanwhile
-        explained = []
-        for query, result in zip(queries, results, strict=True):
-            crops = [(match, store.crop(match["sighting"])) for match in result["matches"][:MOST_MATCHES]]
-            kept = [(match, decode_image(crop, store.path)) for match, crop in crops if crop]
-            asked, *found = look_at(engine, [query, *(crop for _, crop in kept)])
-            matches = [match | explain(asked, each) for (match, _), each in zip(kept, found, strict=True)]
-            explained.append(result | {"matches": matches})
-        store.set(search_reports=sorted({*store.setting("search_reports", []), str(path.resolve())}))
-        write_page(path, "Search results", "explanation.js", {"results": explained})
+    """`crop_of` gives a sighting's pixels, or None if they are gone."""
+    explained = []
+    for query, result in zip(queries, results, strict=True):
+        best = result["matches"][:MOST_MATCHES]
+        kept = [(match, crop) for match in best if (crop := crop_of(match["sighting"])) is not None]
+        asked, *found = look_at(engine, [query, *(crop for _, crop in kept)], clothes)
+        matches = [{**match, **explain(asked, each)} for (match, _), each in zip(kept, found, strict=True)]
+        explained.append({**result, "matches": matches})
+    write_page(path, "Search results", "explanation.js", {"results": explained})
 
 
-def look_at(engine: Engine, crops: list[np.ndarray]) -> Iterator[View]:
+def look_at(engine: Engine, crops: list[np.ndarray], clothes: Clothes) -> Iterator[View]:
     rows = round((engine.shapes.cells * engine.shapes.height / engine.shapes.width) ** 0.5)
     for block, outputs in engine.run_encoder(crops):
-        for crop, parts, cells in zip(crops[block], outputs["parts"].astype(np.uint8), outputs["cells"], strict=True):
+        maps, signatures = outputs["parts"].astype(np.uint8), outputs[f"{engine.shapes.prefix_for(clothes)}cells"]
+        for crop, parts, cells in zip(crops[block], maps, signatures, strict=True):
             on_person = resize((parts != Part.BACKGROUND) * 1.0, rows, len(cells) // rows) > 0.5
             parts = resize_labels(parts, HEIGHT, WIDTH)
             yield View(resize(crop, HEIGHT, WIDTH), parts, cells.astype(np.float32), on_person)

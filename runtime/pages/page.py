@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from qareid.runtime.inference.images import encode_image, shrink
-from qareid.runtime.store.store import PRIVATE_FILE
-from qareid.runtime.support.files import atomic_file
+from qareid.runtime.support.files import PRIVATE_FILE, atomic_file
 
 MARK = '<!doctype html><meta name="generator" content="qareid">'
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'unsafe-inline'"

@@ -217,6 +217,3 @@ def leads_to(path: Path, bookmark: Bookmark) -> bool:
             if clip.packets_read == bookmark.packets:
                 return bookmark.packets > 0 and clip.checksum == bookmark.checksum
     return False
-
-
-is_video = read_frames = None  # only so that the old reader still imports

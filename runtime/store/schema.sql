@@ -1,52 +1,174 @@
--- Format 1. docs/formats.md describes it. Times are seconds on the local clock, counted as if it showed UTC.
-CREATE TABLE settings (key TEXT PRIMARY KEY, value) WITHOUT ROWID;
+-- Format 2. docs/formats.md describes it. Times are seconds since 1970 in UTC, and `utc_offset` is how far ahead the
+-- camera's clock was. `origin` says where a time came from; it is NULL where format 1 did not record it.
+-- AUTOINCREMENT: the number of something that was erased never goes to another.
+CREATE TABLE IF NOT EXISTS settings (key TEXT PRIMARY KEY, value) WITHOUT ROWID;
 
-CREATE TABLE files (
-    id INTEGER PRIMARY KEY,
-    path BLOB NOT NULL UNIQUE,
-    size INTEGER NOT NULL,
-    modified INTEGER NOT NULL,
-    digest BLOB NOT NULL,
+-- What was seen
+
+-- One file's contents, wherever they have moved and however they have grown; or a live camera; or an enrolled photo.
+CREATE TABLE recordings (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    kind TEXT NOT NULL,  -- still, clip, stream or photo
+    uri BLOB NOT NULL,  -- a path, or an address without credentials
+    camera TEXT,
+    start REAL,
+    utc_offset INTEGER,
+    origin TEXT,
+    size INTEGER,
+    digest BLOB,  -- the SHA-256 of its bytes
+    pixels BLOB,  -- a hash of a still's pixels, which outlasts a change to its metadata
+    method TEXT,  -- `crops`, or the detector's SHA-256
+    reached TEXT,  -- a bookmark of the last frame that was looked at
+    settled TEXT,  -- and of the last one whose people are all stored
+    finished INTEGER NOT NULL DEFAULT 0,
     problem TEXT
 );
-CREATE INDEX files_by_digest ON files (digest);
-CREATE INDEX files_with_problems ON files (id) WHERE problem IS NOT NULL;
+CREATE INDEX recordings_by_contents ON recordings (size, digest);
+CREATE INDEX recordings_by_pixels ON recordings (pixels) WHERE pixels IS NOT NULL;
+CREATE INDEX clips_and_streams ON recordings (camera) WHERE kind IN ('clip', 'stream');
 
--- AUTOINCREMENT: the number of a forgotten person or sighting never goes to another.
-CREATE TABLE people (id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT UNIQUE, exemplars BLOB, vector BLOB);
+-- What each path held when it was last read.
+CREATE TABLE files (
+    path BLOB PRIMARY KEY,
+    size INTEGER NOT NULL,
+    modified INTEGER,  -- NULL if it is to be read again
+    recording INTEGER REFERENCES recordings,
+    problem TEXT
+) WITHOUT ROWID;
+CREATE INDEX files_with_problems ON files (problem) WHERE problem IS NOT NULL;
 
-CREATE TABLE visits (
+CREATE TABLE tracklets (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
-    person INTEGER REFERENCES people,  -- NULL until it is grouped
-    scene INTEGER REFERENCES files,  -- the scene's first file; NULL for an enrolled photo
+    key TEXT,  -- on a stream: what its later pieces are known by
+    camera TEXT NOT NULL,
     start REAL NOT NULL,
     end REAL NOT NULL,
-    first_box TEXT NOT NULL
+    utc_offset INTEGER NOT NULL,
+    timed INTEGER NOT NULL,  -- 0 if its time is too rough to join it to a visit
+    enrolled INTEGER NOT NULL DEFAULT 0
 );
-CREATE INDEX visits_by_person ON visits (person);
-CREATE INDEX visits_by_scene ON visits (scene);
+CREATE INDEX tracklets_by_key ON tracklets (key) WHERE key IS NOT NULL;
+CREATE INDEX tracklets_by_start ON tracklets (start);
+
+-- Where a tracklet is in a recording. `first` and `last` are offsets into a clip, times on a stream, and 0 in a still.
+CREATE TABLE pieces (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    tracklet INTEGER NOT NULL REFERENCES tracklets ON DELETE CASCADE,
+    recording INTEGER NOT NULL REFERENCES recordings,
+    first REAL NOT NULL,
+    last REAL NOT NULL,
+    trail BLOB NOT NULL  -- rows of five FP32 values: seconds after `first`, left, top, right, bottom
+);
+CREATE INDEX pieces_by_tracklet ON pieces (tracklet, last);
+CREATE INDEX pieces_by_recording ON pieces (recording, last);
+
+-- Tracklets that shared a frame. Each pair stands both ways round.
+CREATE TABLE strangers (
+    tracklet INTEGER NOT NULL REFERENCES tracklets ON DELETE CASCADE,
+    other INTEGER NOT NULL REFERENCES tracklets ON DELETE CASCADE,
+    PRIMARY KEY (tracklet, other)
+) WITHOUT ROWID;
+CREATE INDEX strangers_by_other ON strangers (other);
 
 CREATE TABLE sightings (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
-    visit INTEGER NOT NULL REFERENCES visits ON DELETE CASCADE,
-    file INTEGER REFERENCES files,
-    photo BLOB,  -- the path of an enrolled photo, which has no file
+    tracklet INTEGER NOT NULL REFERENCES tracklets ON DELETE CASCADE,
+    recording INTEGER NOT NULL REFERENCES recordings,
     camera TEXT NOT NULL,
     time REAL NOT NULL,
+    utc_offset INTEGER NOT NULL,
+    origin TEXT,
     offset REAL,
     box TEXT NOT NULL,
-    vector BLOB NOT NULL
+    vector BLOB NOT NULL,
+    changed_vector BLOB  -- NULL in a model with one score
 );
-CREATE INDEX sightings_by_visit ON sightings (visit);
-CREATE INDEX sightings_by_file ON sightings (file);
+CREATE INDEX sightings_by_tracklet ON sightings (tracklet);
 
-CREATE TABLE crops (id INTEGER PRIMARY KEY REFERENCES sightings ON DELETE CASCADE, image BLOB NOT NULL, signature BLOB NOT NULL);
+CREATE TABLE IF NOT EXISTS crops (id INTEGER PRIMARY KEY REFERENCES sightings ON DELETE CASCADE, image BLOB NOT NULL, signature BLOB NOT NULL);
 
--- Where erased visits were, so that reading their file again does not bring them back.
-CREATE TABLE erased (file INTEGER NOT NULL REFERENCES files, digest BLOB NOT NULL, offset REAL, box TEXT NOT NULL);
-CREATE INDEX erased_by_file ON erased (file);
-CREATE INDEX erased_by_digest ON erased (digest);
+-- What people said
+
+-- The number and the name are kept for good. The exemplars and their mean vector are inferred.
+CREATE TABLE people (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    name TEXT UNIQUE,
+    exemplars BLOB,
+    vector BLOB,
+    inherited INTEGER NOT NULL DEFAULT 0  -- 1 if from format 1, which did not log what users corrected
+);
+
+CREATE TABLE aliases (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    alias INTEGER NOT NULL UNIQUE,  -- the number of a person who was merged
+    person INTEGER NOT NULL REFERENCES people ON DELETE CASCADE
+);
+CREATE INDEX aliases_by_person ON aliases (person);
+
+CREATE TABLE corrections (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    time REAL NOT NULL,
+    kind TEXT NOT NULL,  -- name, enroll, merge, split or reject
+    person INTEGER NOT NULL,  -- as numbered then
+    other INTEGER,  -- who was merged in, split off or rejected
+    name TEXT,  -- the person's, afterwards
+    old_name TEXT,
+    other_name TEXT,
+    undone INTEGER NOT NULL DEFAULT 0
+);
+CREATE INDEX corrections_by_person ON corrections (person);
+
+-- The tracklets that a correction spoke of, and whose each one was before it and after it.
+CREATE TABLE corrected (
+    tracklet INTEGER NOT NULL REFERENCES tracklets ON DELETE CASCADE,
+    correction INTEGER NOT NULL REFERENCES corrections ON DELETE CASCADE,
+    was INTEGER,
+    became INTEGER NOT NULL,
+    PRIMARY KEY (tracklet, correction)
+) WITHOUT ROWID;
+CREATE INDEX corrected_by_correction ON corrected (correction);
+
+-- `forget` keeps the pieces that it erased, and blocks those places. `expiry` only notes what may be read again.
+CREATE TABLE erasures (
+    id INTEGER PRIMARY KEY,
+    cause TEXT NOT NULL,  -- forget or expiry
+    recording INTEGER NOT NULL REFERENCES recordings,
+    digest BLOB,  -- the recording's, then
+    tracklet INTEGER,  -- the number and the key that it had
+    key TEXT,
+    first REAL NOT NULL,  -- for expiry, this and `last` are the tracklet's start
+    last REAL NOT NULL,
+    trail BLOB
+);
+CREATE INDEX erasures_by_recording ON erasures (recording, last);
+CREATE INDEX erasures_by_digest ON erasures (digest);
+CREATE INDEX erasures_by_tracklet ON erasures (tracklet) WHERE tracklet IS NOT NULL;
+CREATE INDEX erasures_by_key ON erasures (key) WHERE key IS NOT NULL;
+
+-- What was inferred
+
+CREATE TABLE visits (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    person INTEGER NOT NULL REFERENCES people,
+    camera TEXT NOT NULL,
+    start REAL NOT NULL,
+    end REAL NOT NULL,
+    utc_offset INTEGER NOT NULL,
+    announced INTEGER NOT NULL DEFAULT 0  -- 1 after its `appeared` event, 2 after its `left`
+);
+CREATE INDEX visits_by_person ON visits (person, camera, end);
+
+-- Each tracklet's cluster. Both are NULL until a run has decided.
+CREATE TABLE members (
+    tracklet INTEGER PRIMARY KEY REFERENCES tracklets ON DELETE CASCADE,
+    person INTEGER REFERENCES people,
+    visit INTEGER REFERENCES visits
+);
+CREATE INDEX members_by_person ON members (person);
+CREATE INDEX members_by_visit ON members (visit);
 
 CREATE VIEW seen AS
-SELECT sightings.id, coalesce(path, photo) AS source, camera, time, offset, box, visit, person, name, file IS NULL AS enrolled
-FROM sightings JOIN visits ON visits.id = visit LEFT JOIN people ON people.id = person LEFT JOIN files ON files.id = file;
+SELECT s.id, uri AS source, s.camera, s.time, s.time + s.utc_offset AS local_time, s.origin, offset, box, s.tracklet,
+    visit, person, name, kind = 'photo' AS enrolled
+FROM sightings AS s JOIN members ON members.tracklet = s.tracklet JOIN recordings ON recordings.id = recording
+    LEFT JOIN people ON people.id = person;

@@ -1,15 +1,17 @@
 """What every command shares: one result on stdout, as text or JSON, and errors on one line."""
 
 import json
+import logging
 import os
 import sqlite3
 import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Callable
-from contextlib import redirect_stdout, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout, suppress
 from typing import Any
 
 from qareid.runtime.errors import QaReidError, printable
+from qareid.runtime.support.progress import logger
 
 Result = dict[str, Any]
 EXTRAS = dict.fromkeys(("safetensors", "scipy", "timm", "torch"), "train") | {
@@ -40,12 +42,33 @@ def is_first_process() -> bool:
     return os.environ.get("RANK", "0") == "0"
 
 
-def execute(
-    action: Callable[[Namespace], Result], arguments: Namespace, show: Callable[[Result], None] = show_plainly
-) -> int:
-    """Runs a command, and returns its exit status."""
+class LineHandler(logging.Handler):
+    """Prints to whatever is stderr now, so that a progress bar can make room."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        with suppress(OSError):
+            print(*map(printable, record.getMessage().splitlines()), sep="\n", file=sys.stderr, flush=True)
+
+
+@contextmanager
+def showing_the_log() -> Iterator[None]:
+    handler, level = LineHandler(), logger.level
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
     try:
-        with redirect_stdout(sys.stderr):  # libraries' chatter must not spoil the result
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+
+
+def execute(
+    action: Callable[[Namespace], Any], arguments: Namespace, show: Callable[[Result], None] = show_plainly
+) -> int:
+    """Runs a command, and returns its exit status. One with `--events` has stdout to itself, as `arguments.stdout`."""
+    arguments.stdout = sys.stdout
+    try:
+        with redirect_stdout(sys.stderr), showing_the_log():  # libraries' chatter must not spoil the result
             result = action(arguments)
     except KeyboardInterrupt:
         print("Interrupted. What was finished is kept.", file=sys.stderr)
@@ -53,15 +76,16 @@ def execute(
     except ModuleNotFoundError as error:
         if error.name not in EXTRAS:
             raise
-        print(
-            f"error: this needs {error.name}: in qareid's folder, pip install '.[{EXTRAS[error.name]}]'",
-            file=sys.stderr,
-        )
-        return 1
+        return fail(f"this needs {error.name}: in qareid's folder, pip install '.[{EXTRAS[error.name]}]'")
     except (QaReidError, OSError, sqlite3.Error) as error:
-        print("error:", printable(" ".join(str(error).splitlines())), file=sys.stderr)
-        return 1
+        return fail(str(error))
     if is_first_process():
-        with suppress(BrokenPipeError):  # as in `qareid people | head`
+        out = sys.stderr if getattr(arguments, "events", False) else sys.stdout
+        with redirect_stdout(out), suppress(BrokenPipeError):  # as in `qareid people | head`
             print(json.dumps(result)) if arguments.json else show(result)
     return 0
+
+
+def fail(message: str) -> int:
+    print("error:", printable(" ".join(message.splitlines())), file=sys.stderr)
+    return 1

@@ -8,6 +8,7 @@ from pathlib import Path
 from qareid.runtime.errors import FileError
 from qareid.runtime.support.progress import log
 
+PRIVATE_FILE = 0o600
 # Besides dot files: an archive's resource forks, a NAS's thumbnails, and the bins and bookkeeping of disks.
 HIDDEN = (".", "__MACOSX", "@eaDir", "@Recycle", "#recycle", "$RECYCLE.BIN", "System Volume Information", "lost+found")
 

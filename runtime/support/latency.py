@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
@@ -25,6 +25,14 @@ class Latency:
         yield
         if items:
             self.milliseconds[stage].append(1000 * (time.perf_counter() - start) / items)
+
+    def each[Item](self, stage: str, items: Iterable[Item]) -> Iterator[Item]:
+        """Measures how long each item takes to come."""
+        start = time.perf_counter()
+        for item in items:
+            self.milliseconds[stage].append(1000 * (time.perf_counter() - start))
+            yield item
+            start = time.perf_counter()
 
     def summary(self) -> dict[str, dict[str, float]]:
         return {stage: percentiles(list(values)) for stage, values in list(self.milliseconds.items())}

@@ -1,29 +1,39 @@
-"""Progress and log lines, on stderr so that stdout holds the result alone."""
+"""Progress and log lines. The library logs to the logger `qareid`, and a command shows that on stderr."""
 
-from collections.abc import Callable, Generator, Iterable
+import logging
+import sys
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import contextmanager
 from operator import length_hint
-from typing import TypeVar
 
-from rich.console import Console
-from rich.progress import Progress
-
-Item = TypeVar("Item")
-console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
+logger = logging.getLogger("qareid")
 
 
 def log(message: object) -> None:
-    console.print(str(message))
+    logger.info("%s", message)
 
 
-def progress[Item](
-    items: Iterable[Item], label: str, total: int | None = None, size: Callable[[Item], int] = lambda item: 1
-) -> Generator[Item]:
-    """Yields `items` under a bar with the time left, shown on terminals only. `total` adds up their sizes."""
-    if not console.is_terminal:
-        yield from items
+def warn(message: object) -> None:
+    logger.warning("%s", message)
+
+
+@contextmanager
+def progress_bar(label: str, total: Callable[[], int]) -> Iterator[Callable[[int], None]]:
+    """A bar with the time left, shown on terminals only. Yields a function that takes how much is done."""
+    if not sys.stderr.isatty():
+        yield lambda done: None
         return
-    with Progress(console=console, transient=True) as bar:
-        task = bar.add_task(label, total=total or length_hint(items) or None)
-        for item in items:
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(label, total=None)
+        yield lambda done: bar.update(task, completed=done, total=total() or None)
+
+
+def progress[Item](items: Iterable[Item], label: str, total: int | None = None) -> Generator[Item]:
+    count = total or length_hint(items)
+    with progress_bar(label, lambda: count) as show:
+        for done, item in enumerate(items):
+            show(done)
             yield item
-            bar.advance(task, size(item))

@@ -7,40 +7,16 @@ import sqlite3
 import stat
 import subprocess
 import sys
-import time
+from functools import partial
 
 import pytest
 
 from qareid.runtime import Gallery
-from qareid.runtime.gallery import intake
+from qareid.runtime.gallery import feeds
 from qareid.runtime.synthetic import render_camera_folder
 
-from helpers import QAREID, crop, qareid, refusal, save
-
-# Runs a command, and sends itself a signal just before the n-th SQL statement that begins with a word.
-INTERRUPTED = """
-import os, sqlite3, sys
-from qareid.cli.main import main
-
-word, left, number, connect = sys.argv[1], int(sys.argv[2]), int(sys.argv[3]), sqlite3.connect
-
-class Connection(sqlite3.Connection):
-    def execute(self, statement, *parameters):
-        global left
-        if statement.lstrip().startswith(word) and (left := left - 1) == 0:
-            os.kill(os.getpid(), number)
-        return super().execute(statement, *parameters)
-
-sqlite3.connect = lambda *arguments, **options: connect(*arguments, **options, factory=Connection)
-sys.exit(main(sys.argv[4:]))
-"""
-
-
-def interrupt(moment, number, *command):
-    done = subprocess.run(
-        [sys.executable, "-c", INTERRUPTED, *map(str, (*moment, int(number), *command))], capture_output=True, text=True
-    )
-    assert done.returncode == (130 if number == signal.SIGINT else -number) and "Traceback" not in done.stderr
+from galleries import assert_sound, interrupt, stored_bytes
+from helpers import QAREID, call, crop, qareid, refusal, save
 
 
 @pytest.fixture
@@ -52,13 +28,8 @@ def run(tmp_path):
 def assert_whole(run, count=72):
     result = qareid(*run)
     with Gallery(run[-1]) as gallery:
-        seen = gallery.sightings()
-        assert result["sightings"] == len({each["source"] for each in seen}) == count and all(
-            each["person"] for each in seen
-        )
-        assert gallery.store.value("PRAGMA integrity_check") == "ok" and not gallery.store.column(
-            "PRAGMA foreign_key_check"
-        )
+        assert result["sightings"] == len({each["source"] for each in gallery.sightings()}) == count
+        assert_sound(gallery)
     assert len((run[-1] / "sightings.csv").read_text().splitlines()) == count + 1
 
 
@@ -68,9 +39,10 @@ def assert_whole(run, count=72):
         (("PRAGMA journal_mode", 1), signal.SIGKILL),
         (("INSERT INTO crops", 10), signal.SIGKILL),
         (("INSERT INTO crops", 70), signal.SIGKILL),
-        (("UPDATE visits", 3), signal.SIGKILL),
+        (("INSERT INTO visits", 3), signal.SIGKILL),
         (("SELECT image", 5), signal.SIGKILL),
         (("INSERT INTO crops", 70), signal.SIGINT),
+        (("INSERT INTO crops", 70), signal.SIGTERM),
     ],
 )
 def test_a_run_that_is_killed_loses_and_doubles_nothing(run, moment, number):
@@ -84,14 +56,14 @@ def test_a_run_that_is_killed_loses_and_doubles_nothing(run, moment, number):
 def test_a_killed_forget_is_undone_or_finished(run, moment, erased):
     qareid(*run)
     count = qareid("people", "name", "P1", "Rumpelstiltskin", *run[2:])["sightings"]
-    interrupt((moment, 1), signal.SIGKILL, "forget", "P1", *run[2:])
+    interrupt((moment, 1 + moment.startswith("PRAGMA")), signal.SIGKILL, "forget", "P1", *run[2:])
     assert_whole(run, 72 - erased * count)
-    assert erased != any(b"Rumpelstiltskin" in path.read_bytes() for path in run[-1].iterdir())
+    assert erased != (b"Rumpelstiltskin" in stored_bytes(run[-1]))
 
 
 def test_the_next_run_reports_a_name_given_just_before_a_kill(run):
     qareid(*run)
-    interrupt(("SELECT * FROM seen ORDER", 1), signal.SIGKILL, "people", "name", "P1", "Ada", *run[2:])
+    interrupt(("SELECT * FROM seen", 1), signal.SIGKILL, "people", "name", "P1", "Ada", *run[2:])
     assert_whole(run)
     assert ",Ada," in (run[-1] / "sightings.csv").read_text()
 
@@ -115,15 +87,14 @@ def test_a_watcher_stops_cleanly(run):
     watcher = subprocess.Popen(
         [*QAREID, *run, "--watch", "--json"], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
     )
-    assert "backlog: 0" in watcher.stderr.readline()
-    time.sleep(0.1)
+    assert any("72 sightings" in line and "backlog: 0" in line for line in watcher.stderr)
     watcher.terminate()
     assert json.loads(watcher.communicate()[0])["sightings"] == 72 and watcher.returncode == 0
 
 
 def test_a_file_that_vanishes_is_named(gallery, tmp_path, monkeypatch):
-    path, gather = save(tmp_path / "in/a.jpg", crop(0)), intake.gather_scenes
-    monkeypatch.setattr(intake, "gather_scenes", lambda *given: path.unlink() or gather(*given))
+    path, gather = save(tmp_path / "in/a.jpg", crop(0)), feeds.gather
+    monkeypatch.setattr(feeds, "gather", lambda *given: path.unlink() or gather(*given))
     assert gallery.run(path.parent)["skipped"] == [{"path": str(path), "reason": "no such file or directory"}]
 
 
@@ -132,6 +103,7 @@ def test_a_file_that_vanishes_is_named(gallery, tmp_path, monkeypatch):
     [
         (lambda path: path.write_bytes(b"not a database" * 99), "not a database"),
         (lambda path: os.truncate(path, 20_000), "malformed"),
+        (lambda path: os.truncate(path, 0), "the file is empty"),
         (
             lambda path: sqlite3.connect(path).execute("PRAGMA user_version = 99").connection.close(),
             "needs a newer qareid",
@@ -149,12 +121,43 @@ def test_a_damaged_gallery_is_refused_and_left_alone(run, damage, cause):
     assert "gallery.sqlite" in message and cause in message and path.read_bytes() == before
 
 
-def test_a_damaged_crop_is_refused_in_one_line(run):
+@pytest.mark.parametrize("columns", [["image"], ["signature"], ["image", "signature"]])
+def test_a_damaged_sighting_is_named_and_passed_over(tmp_path, columns):
+    photo, folder = save(tmp_path / "in/a.jpg", crop(0)), ["--gallery", tmp_path / "g"]
+    qareid("run", save(tmp_path / "in/b.jpg", crop(0, 1)).parent, *folder)
+    with Gallery(tmp_path / "g") as gallery:
+        for column in columns:
+            gallery.store.execute(f"UPDATE crops SET {column} = zeroblob(length({column})) WHERE id = 1")
+    status, _, log = call("run", save(tmp_path / "in/c.jpg", crop(0, 2)).parent, *folder)
+    assert status == 0 and ("sighting 1 is damaged" in log) == ("image" in columns)
+    [result] = qareid("search", photo, "--report", *folder)["results"]
+    assert (result["matches"][0]["sighting"] == 1) == (len(columns) == 1) and result["person"] == "P1"
+
+
+def test_a_forget_on_a_full_disk_says_what_is_left_and_the_next_command_finishes_it(run, monkeypatch):
     qareid(*run)
-    with sqlite3.connect(run[-1] / "gallery.sqlite") as connection:
-        connection.execute("UPDATE crops SET image = x''")
-    connection.close()
-    assert "gallery.sqlite" in refusal("people", "name", "P1", "Ada", "--gallery", run[-1])
+    count = qareid("people", "name", "P1", "Rumpelstiltskin", *run[2:])["sightings"]
+
+    def forget_within(size):
+        limit = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (size, size))
+        command = [*QAREID, "forget", "P1", *run[2:]]
+        return subprocess.run(command, capture_output=True, text=True, preexec_fn=limit).stderr
+
+    assert "no sighting was erased" in forget_within(40_000) and len(qareid("people", *run[2:])["people"][0]["name"])
+    message = forget_within((run[-1] / "gallery.sqlite").stat().st_size * 6 // 10)
+    assert "traces of them may be left" in message and "The next command finishes" in message
+    assert sum(each["sightings"] for each in qareid("people", *run[2:])["people"]) == 72 - count
+    assert b"Rumpelstiltskin" not in stored_bytes(run[-1]) and (run[-1] / "report.html").exists()
+
+
+def test_a_read_only_gallery_can_be_searched(run, monkeypatch):
+    qareid(*run)
+    photo, before = next(run[1].rglob("*.jpg")), {path: path.read_bytes() for path in run[-1].iterdir()}
+    monkeypatch.setattr(os, "access", lambda path, mode: mode != os.W_OK)  # as on a read-only mount, even for root
+    assert qareid("search", photo, *run[2:])["results"][0]["matches"][0]["source"] == str(photo)
+    assert "read-only" in refusal("people", "name", "P1", "Ada", *run[2:])
+    with Gallery(run[-1]) as gallery:
+        assert gallery.people() and {path: path.read_bytes() for path in run[-1].iterdir()} == before
 
 
 def test_only_its_owner_can_read_a_gallery(gallery, cameras):

@@ -44,7 +44,7 @@ def test_the_report_shows_people_latency_and_skipped_files(gallery, cameras, ope
 def test_names_stay_text_in_a_spreadsheet(gallery, tmp_path):
     save(tmp_path / "in/-2+3/a.jpg", crop(0))
     gallery.run(tmp_path / "in"), gallery.name("P1", HOSTILE)
-    [row] = csv.DictReader((gallery.store.folder / "sightings.csv").open(encoding="utf-8"))
+    [row] = csv.DictReader((gallery.store.folder / "sightings.csv").read_text("utf-8").splitlines())
     assert (row["person"], row["camera"]) == (f"'{HOSTILE}", "'-2+3")
 
 

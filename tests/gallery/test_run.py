@@ -2,31 +2,28 @@ import csv
 import os
 import shutil
 from collections import Counter
-from datetime import datetime
 from pathlib import Path
 
 import pytest
 
-from qareid.runtime import Engine, FileError, Gallery, QaReidError
-from qareid.runtime.store import signatures, vectors
+from qareid.runtime import FileError, Gallery
 from qareid.runtime.synthetic import render_camera_folder
 
+from galleries import people_by_file, remarks
 from helpers import call, crop, frame, pause, qareid, refusal, save, save_clip, walk
-
-
-def people_by_file(gallery):
-    return {Path(each["source"]).name: each["person"] for each in gallery.sightings()}
 
 
 def test_the_demo_keeps_strangers_apart_and_follows_a_change_of_clothes(tmp_path):
     result = qareid("demo", "--out", tmp_path)
     truth = {str(path): person for path, person in render_camera_folder(tmp_path / "cameras").items()}
-    rows = list(csv.DictReader((tmp_path / "gallery/sightings.csv").open()))
-    assert result["sightings"] == len(rows) == 72 and result["engine"] == {
-        "backend": "onnxruntime",
-        "precision": "int8",
-    }
-    assert len({(row["person"], truth[row["source"]]) for row in rows}) == result["people"] < 12
+    rows = list(csv.DictReader((tmp_path / "gallery/sightings.csv").read_text().splitlines()))
+    assert result["sightings"] == len(rows) == 72
+    assert result["engine"] == {"backend": "onnxruntime", "precision": "int8"}
+    groups = {(row["person"], truth[row["source"]]) for row in rows}
+    assert len(groups) == len({person for person, _ in groups}) == result["people"]
+    outfits = {(row["person"], row["time"][:10]) for row in rows}
+    assert len(outfits) == 12 > result["people"]  # no outfit is split, and some are joined
+    assert result["visits"] == 36  # each pair of crops is four seconds apart
     assert list(result["latency_ms"]) == ["decode", "encode", "store", "group"]
     assert rows[0] | {"source": ""} == {
         **{"source": "", "camera": "entrance", "time": "2025-06-02T08:00:00", "person": rows[0]["person_id"]},
@@ -44,9 +41,10 @@ def test_a_second_run_reads_only_what_changed_and_keeps_identifiers(gallery, cam
     save(replaced, crop(2, shot=50))
     save(cameras / "lobby/new.jpg", crop(0, shot=51))
     result, after = gallery.run(cameras), people_by_file(gallery)
-    assert (result["read"], result["sightings"]) == (3, 37)
-    assert after.pop("new.jpg") == before["20250602_080000.jpg"] != after.pop(replaced.name)
-    assert after.items() <= before.items()
+    assert (result["read"], result["sightings"]) == (3, 38)
+    assert after.pop("new.jpg") == before["20250602_080000.jpg"]
+    assert after.pop(replaced.name) != before[replaced.name] and after.items() <= before.items()
+    assert before[replaced.name] in {each["person"] for each in gallery.sightings() if each["source"] == str(replaced)}
 
 
 def test_reports_are_rewritten_only_when_they_are_out_of_date(gallery, cameras):
@@ -87,7 +85,7 @@ def test_bad_files_are_named_skipped_and_tried_again(gallery, tmp_path, detector
     os.mkfifo(folder / "pipe.jpg")
     for _ in range(2):
         result = gallery.run(folder, detector=detector)
-        reasons = {Path(each["path"]).name: each["reason"] for each in result["skipped"]}
+        reasons = remarks(result)
         assert set(reasons) == {"empty.jpg", "cut.jpg", "text.mp4", "gone.jpg", "loop", "pipe.jpg"}
         assert (result["sightings"], reasons["empty.jpg"]) == (1, "the file is empty")
     save(folder / "cut.jpg", crop(1))
@@ -102,9 +100,9 @@ def test_names_that_are_not_text(tmp_path):
 
 
 def test_a_clip_gives_one_visit_for_each_walker_in_a_few_crops(gallery, tmp_path, detector):
-    save_clip(tmp_path / "in/hall/20250602_080000.mp4", [*walk(0, 26), *pause(), *walk(1), *pause(), *walk(0)])
+    save_clip(tmp_path / "in/hall/20250602_080000.mp4", [*walk(0, 26), *pause(), *walk(1), *pause(60), *walk(0)])
     result, seen = gallery.run(tmp_path / "in", detector=detector), gallery.sightings()
-    assert (result["visits"], result["people"]) == (3, 2) and max(Counter(each["visit"] for each in seen).values()) <= 3
+    assert (result["visits"], result["people"]) == (3, 2) and max(Counter(each["visit"] for each in seen).values()) <= 4
     assert seen[0]["person"] == seen[-1]["person"] and "detect" in result["latency_ms"]
     [found] = gallery.search(frame((1, 300)), top=1, detector=detector)
     [match] = found["matches"]
@@ -121,7 +119,7 @@ def test_two_people_in_one_frame_are_never_one(gallery, tmp_path, detector):
 
 
 @pytest.mark.parametrize(
-    ("name", "picture", "visits"),
+    ("name", "picture", "tracklets"),
     [
         ("MOT/img1/{:06}.png", lambda step: frame((0, 10 + 6 * step)), 1),
         ("hall/20250602_08000{}.png", lambda step: frame((0, 10 + 6 * step)), 1),
@@ -130,115 +128,67 @@ def test_two_people_in_one_frame_are_never_one(gallery, tmp_path, detector):
     ],
     ids=["numbered frames", "timed frames", "never by file times", "never loose crops"],
 )
-def test_only_consecutive_frames_are_tracked(gallery, tmp_path, detector, name, picture, visits):
+def test_only_consecutive_frames_are_tracked(gallery, tmp_path, detector, name, picture, tracklets):
     for step in range(6):
         save(tmp_path / "in" / name.format(step + 1), picture(step))
-    assert gallery.run(tmp_path / "in", detector=detector)["visits"] == visits
+    gallery.run(tmp_path / "in", detector=detector)
+    assert gallery.store.size_of("tracklets") == tracklets
 
 
-def test_an_empty_frame_is_nobody_and_a_still_scene_is_detected_once(gallery, tmp_path, detector):
-    from qareid.runtime.tracking.reader import Reader
-
+def test_an_empty_frame_is_nobody(gallery, tmp_path, detector):
     save(tmp_path / "in/empty.jpg", frame())
     assert gallery.run(tmp_path / "in", detector=detector)["sightings"] == 0
     with pytest.raises(FileError, match="finds nobody"):
         gallery.search(tmp_path / "in/empty.jpg", detector=detector)
-    tracker = Reader(detector=detector).new_tracker()
-    for clock in range(9):
-        tracker.add(frame((0, 40)), clock, None, clock)
-    assert len(tracker.latency.milliseconds["detect"]) == 1 and tracker.visits()[0].end == 8
 
 
-def test_a_cut_clip_is_named_and_keeps_its_people_when_it_grows(gallery, tmp_path, detector):
-    clip = save_clip(tmp_path / "in/a.avi", [*walk(0), *pause(), *walk(1), *pause(), *walk(2)])
-    whole = clip.read_bytes()
-    clip.write_bytes(whole[: len(whole) * 7 // 10])
-    result = gallery.run(clip.parent, detector=detector)
-    assert result["visits"] == 2 and "the video is cut" in result["skipped"][0]["reason"]
-    first, second = gallery.people()
-    gallery.name(first["person"], "Ada"), gallery.forget(second["person"])
-    clip.write_bytes(whole)
-    result = gallery.run(clip.parent, detector=detector)
-    assert (result["visits"], result["skipped"]) == (2, [])
-    assert not any(4 < each["offset"] < 8 for each in gallery.sightings()) and gallery.sightings()[0]["person"] == "Ada"
+def test_crops_dated_by_their_files_are_never_one_visit(gallery, tmp_path):
+    for shot in range(3):
+        save(tmp_path / f"in/{'abc'[shot]}.png", crop(0, shot))
+    result = gallery.run(tmp_path / "in")
+    assert (result["visits"], result["people"]) == (3, 1)
 
 
-def test_watching_waits_for_files_and_lets_others_search(gallery, tmp_path, engine):
-    whole = save(tmp_path / "in/a.jpg", crop(0)).read_bytes()
-    looks = gallery.watch(tmp_path / "in", interval=0)
-    assert next(looks)["sightings"] == 1
-    for end in (500, 900):
-        (tmp_path / "in/b.jpg").write_bytes(whole[:end])
-        look = next(looks)
-        assert (look["backlog"], look["skipped"]) == (1, [])
-    save(tmp_path / "in/b.jpg", crop(1))
-    other = Gallery(gallery.store.folder, engine)
-    assert other.search(crop(1))[0]["person"] is None
-    assert [(look["backlog"], look["sightings"]) for look in (next(looks), next(looks))] == [(1, 1), (0, 2)]
-    assert other.search(crop(1))[0]["person"] == "P2"
+def test_several_sources_named_or_not_and_a_site_file(tmp_path, detector):
+    folder = save(tmp_path / "a/x.jpg", crop(0)).parent
+    clip, still = save_clip(tmp_path / "b/y.mp4", walk(1)), save(tmp_path / "c/z.png", frame((2, 40), (3, 300)))
+    zones = "[cameras.gate]\nsource = 'c'\nignore = [[0.5, 0], [1, 0], [1, 1], [0.5, 1]]"
+    (tmp_path / "site.toml").write_text(zones)
+    options = ["--gallery", tmp_path / "g", "--detector", detector]
+    assert qareid("run", folder, f"porch={clip}", "--site", tmp_path / "site.toml", *options)["read"] == 3
+    with Gallery(tmp_path / "g") as gallery:
+        seen = {(each["camera"], each["source"], each["box"][0] < 240) for each in gallery.sightings()}
+    assert seen == {("a", str(folder / "x.jpg"), True), ("porch", str(clip), True), ("gate", str(still), True)}
+    assert "a run takes a folder" in refusal("run", *options)
+    assert "no such" in refusal("run", tmp_path / "typo", "--gallery", tmp_path / "h") and not (tmp_path / "h").exists()
 
 
-def test_search_ranks_filters_and_knows_a_stranger(gallery, cameras, tmp_path):
-    gallery.run(cameras)
-    known, stranger = save(tmp_path / "known.png", crop(1, shot=40)), save(tmp_path / "stranger.png", crop(5))
-    search = ["search", known, stranger, "--gallery", gallery.store.folder]
-    found, unknown = qareid(*search, "--top", 4)["results"]
-    assert found["person"] == people_by_file(gallery)["20250602_084700.jpg"] and found["query"] == str(known)
-    scores = [match["score"] for match in unknown["matches"]]
-    assert unknown["person"] is None and scores == sorted(scores, reverse=True) and len(scores) == 4
-    assert "stranger.png: no match" in call(*search)[1]
-    matches = qareid(*search, "--top", 500, "--camera", "lobby", "--until", "2025-06-02")["results"][0]["matches"]
-    assert {(match["camera"], match["time"][:10]) for match in matches} == {("lobby", "2025-06-02")} and len(
-        matches
-    ) == 6
-    assert gallery.search(known, since=datetime(2030, 1, 1))[0]["matches"] == []
-    assert "the gallery has car-park, entrance, lobby" in refusal(*search, "--camera", "roof")
-    assert "no gallery here" in refusal("search", known, "--gallery", tmp_path / "typo")
-    assert "gone.jpg: no such file" in refusal("search", tmp_path / "gone.jpg", *search[-2:])
+def test_another_input_or_detector_reads_the_files_again_and_doubles_nobody(gallery, tmp_path, detector):
+    save_clip(tmp_path / "in/a.mp4", [*walk(0), *pause(), *walk(1)])
+    gallery.run(tmp_path / "in", detector=detector), gallery.name("P1", "Ada"), gallery.forget("P2")
+    before, other = gallery.sightings(), tmp_path / "other.onnx"
+    other.write_bytes(detector.read_bytes() + b"\x32\x01!")  # a doc string
+    assert [gallery.run(tmp_path / "in", detector=other)["read"] for _ in range(2)] == [1, 0]
+    assert gallery.run(tmp_path / "in")["read"] == 0
+    assert gallery.run(tmp_path / "in", detector=other, again=True)["read"] == 1 and gallery.sightings() == before
+    save(tmp_path / "stills/b.png", frame((2, 40), (3, 300)))
+    added = gallery.run(tmp_path / "stills", input="crops")["sightings"]
+    assert gallery.run(tmp_path / "stills", "frames", detector)["sightings"] == added + 2
 
 
-def test_the_shortlist_holds_the_nearest_vectors_of_every_block(gallery, cameras, engine, monkeypatch):
-    monkeypatch.setattr(vectors, "BLOCK", 7)
-    gallery.run(cameras), gallery.searcher.index.catch_up()
-    query = engine.encode([crop(1, shot=40)]).vectors[0]
-    rows = gallery.store.execute("SELECT id, camera, vector FROM sightings").fetchall()
-    rows.sort(key=lambda row: -vectors.from_bytes([row["vector"]])[0].astype(float) @ query)
-    assert gallery.searcher.index.nearest(query, 5) == [row["id"] for row in rows[:5]]
-    assert gallery.searcher.index.nearest(query, 99, ["lobby"]) == [row[0] for row in rows if row[1] == "lobby"]
+def test_the_log_and_errors_hold_no_terminal_escapes(tmp_path):
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in/\x1b[2J.jpg").touch()
+    for command in (["run", tmp_path / "in"], ["forget", "\x1b[2J"], ["search", tmp_path / "in/\x1b[2J.jpg"]):
+        printed = "".join(call(*command, "--gallery", tmp_path / "g")[1:])
+        assert "[2J" in printed and "\x1b" not in printed
 
 
-def test_another_model_encodes_the_crops_again_and_resumes(gallery, cameras, tiny_bundle, monkeypatch):
-    gallery.run(cameras), gallery.name("P1", "Ada")
-    before, other, photo = gallery.sightings(), Engine.load(tiny_bundle("fp32")), next(cameras.glob("lobby/*"))
-    query, counts, encode = photo.read_bytes(), [], other.encode
-    shutil.rmtree(cameras)
-    (photo := cameras.with_name("query.jpg")).write_bytes(query)
-
-    def failing_once(crops):
-        counts.append(len(crops))
-        if len(counts) == 3:
-            raise QaReidError("power cut")
-        return encode(crops)
-
-    monkeypatch.setattr(signatures, "BLOCK", 10), monkeypatch.setattr(other, "encode", failing_once)
-    moved = Gallery(gallery.store.folder, other)
-    with pytest.raises(QaReidError, match="power cut"):
-        moved.search(photo)
-    [result] = moved.search(photo)
-    assert counts == [10, 10, 10, 10, 6, 1] and moved.sightings() == before
-    assert Path(result["matches"][0]["source"]).parent.name == "lobby"
-    assert gallery.search(photo)[0]["person"] is not None
-
-
-def test_a_gallery_of_release_0_1_opens_whole(tmp_path, engine):
-    """It holds two crops each of rendered people 0, who is named Ada, and 1. A third person was forgotten."""
-    (tmp_path / "old").mkdir()
-    shutil.copy(Path(__file__).with_name("format1.sqlite"), tmp_path / "old/gallery.sqlite")
-    with Gallery(tmp_path / "old", engine) as old:
-        [result] = old.search(crop(0))
-        assert (result["person"], result["matches"][0]["camera"]) == ("Ada", "door")
-        stored = {"0-0.jpg": "Ada", "0-1.jpg": "Ada", "1-0.jpg": "P2", "1-1.jpg": "P2"}
-        assert people_by_file(old) == stored
-        save(tmp_path / "in/forgotten.jpg", crop(2)), save(tmp_path / "in/new.jpg", crop(7))
-        old.run(tmp_path / "in")
-        assert people_by_file(old) == stored | {"new.jpg": "P4"}
+def test_the_library_prints_nothing_and_closes(tmp_path, engine, capfd, caplog):
+    caplog.set_level("INFO", "qareid")
+    gallery = Gallery(tmp_path / "g", engine)
+    gallery.run(save(tmp_path / "in/20000101_000000.jpg", crop(0)))
+    gallery.run(tmp_path / "in", retain_days=1)
+    gallery.close(), gallery.close()
+    assert "1 sightings from before" in caplog.text and capfd.readouterr() == ("", "")
+    assert not (tmp_path / "g/gallery.sqlite-wal").exists()

@@ -1,0 +1,131 @@
+"""One camera's way from files to pieces of tracklets. Its tracker goes on from one file to the next."""
+
+import hashlib
+import time
+from collections import deque
+from collections.abc import Callable, Generator
+from contextlib import closing
+from copy import copy
+from threading import Event
+from typing import cast
+
+import numpy as np
+
+from qareid.runtime.gallery.readings import CROPS, LooseCrop, Progress, Reading
+from qareid.runtime.inference.images import decode_image
+from qareid.runtime.sources.frames import Bookmark, Frame
+from qareid.runtime.sources.recordings import File
+from qareid.runtime.support.background import ahead
+from qareid.runtime.tracking.detector import Detector, DetectorMissingError
+from qareid.runtime.tracking.stills import LARGEST_CROP, whole_crop
+from qareid.runtime.tracking.tracker import Tracker
+from qareid.runtime.tracking.tracklets import Piece, Place
+
+PROGRESS_INTERVAL = 5.0  # seconds of a clip
+OVERLAP = 1.5  # seconds that a later reading looks at again, to know the people in view by their places
+FRAMES_AHEAD = 4
+HASHED_ROWS = 128
+PATIENCE = 15.0  # seconds that a clip's next segment may be later than its length explains
+
+
+def hash_pixels(image: np.ndarray) -> bytes:
+    step = max(1, len(image) // HASHED_ROWS)
+    return hashlib.sha256(np.ascontiguousarray(image[::step, ::step]).data).digest()[:16]
+
+
+def loose_crop(camera: str, place: Place, image: np.ndarray, data: bytes = b"") -> LooseCrop:
+    stored = whole_crop(image, data)
+    pixels = image if max(image.shape) <= LARGEST_CROP else decode_image(stored, place.source)
+    return LooseCrop(camera, place, stored, pixels)
+
+
+class Lane:
+    def __init__(
+        self, new_tracker: Callable[[], Tracker], frames_of: Callable[[File], Generator[Frame]], stop: Event
+    ) -> None:
+        self.new_tracker, self.frames_of, self.stop = new_tracker, frames_of, stop
+        self.tracker: Tracker | None = None
+        self.held: dict[str, tuple[float, Progress]] = {}  # files read to their last clock, with people still to come
+        self.marks: deque[tuple[float, Bookmark]] = deque()  # of the latest clip's frames that are not settled
+        self.clock = 0.0
+        self.quiet_at = 0.0  # when a watcher stops waiting for more
+
+    def read(self, file: File, recording: int | None) -> Generator[Reading]:
+        progress = Progress.of(file, recording)
+        if earlier := self.held.get(progress.path):
+            if recording and file.is_clip:  # it has grown
+                del self.held[progress.path]
+                progress.opens, progress.start, progress.method = False, earlier[1].start, earlier[1].method
+                progress.reached, progress.settled = earlier[1].reached, earlier[1].settled
+            else:
+                yield self.flush()
+        if progress.opens:
+            self.marks.clear()
+        reading, frames, due = Reading(), self.frames_of(file), -np.inf
+        with closing(ahead([frames], 1, FRAMES_AHEAD) if file.is_clip else frames) as frames:
+            try:
+                for frame in frames:
+                    self.take(frame, progress, reading)
+                    if not file.is_clip:
+                        continue
+                    if self.stop.is_set():
+                        reading.pieces += self.end_tracklets()
+                        yield self.report(progress, file, reading)
+                        return
+                    if reading.pieces or self.clock >= due:
+                        yield self.report(progress, file, reading)
+                        reading, due = Reading(), self.clock + PROGRESS_INTERVAL
+            except DetectorMissingError as error:  # not the file's fault, so it stays unread
+                file.digest, file.problem, progress.start = b"", str(error), None
+        progress.problem, progress.notices = file.problem, tuple(file.notices)
+        self.held[progress.path] = (self.clock if progress.method not in (None, CROPS) else -np.inf, progress)
+        self.quiet_at = time.monotonic() + (PATIENCE + 1.5 * progress.reached.offset if progress.reached else 0)
+        reading.ended = progress
+        yield self.report(progress, file, reading)
+
+    def take(self, frame: Frame, progress: Progress, reading: Reading) -> None:
+        if frame.bookmark:
+            progress.start, progress.reached = frame.bookmark.start, frame.bookmark
+        else:
+            progress.start, progress.pixels = frame.time, hash_pixels(frame.picture.rgb())
+        if frame.is_crop:
+            height, width = frame.picture.shape
+            place = Place.of(frame, (0, 0, width, height))
+            reading.loose.append(loose_crop(frame.camera, place, frame.picture.rgb(), frame.data))
+            progress.method = CROPS
+            return
+        self.tracker = self.tracker or self.new_tracker()
+        progress.method, self.clock = cast(Detector, self.tracker.detector).fingerprint, frame.clock or 0.0
+        reading.pieces += self.tracker.add(frame)
+        if frame.clock is None:
+            reading.pieces += self.end_tracklets()
+        if frame.bookmark:
+            self.marks.append((self.clock, frame.bookmark))
+
+    def end_tracklets(self) -> list[Piece]:
+        return self.tracker.flush() if self.tracker else []
+
+    def flush(self) -> Reading:
+        return Reading(pieces=self.end_tracklets(), files=self.release())
+
+    def report(self, progress: Progress, file: File, reading: Reading) -> Reading:
+        while self.marks and self.marks[0][0] < min(self.settled(), self.clock) - OVERLAP:
+            progress.settled = self.marks.popleft()[1]
+        progress.digest = file.digest
+        reading.files = self.release()
+        if not progress.finished:
+            reading.files.append(copy(progress))
+            progress.opens = False
+        return reading
+
+    def settled(self) -> float:
+        return self.tracker.settled if self.tracker else np.inf
+
+    def release(self) -> list[Progress]:
+        """The held files of which the tracker has handed out everything."""
+        settled = self.settled()
+        released = [progress for clock, progress in self.held.values() if clock < settled]
+        for progress in released:
+            progress.finished = True
+            del self.held[progress.path]
+        return released

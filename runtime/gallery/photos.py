@@ -1,0 +1,77 @@
+"""Finding the people in a picture."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from threading import Lock
+from time import time
+from typing import cast
+
+import numpy as np
+
+from qareid.runtime.errors import FileError, QaReidError
+from qareid.runtime.gallery.lane import loose_crop
+from qareid.runtime.gallery.readings import LooseCrop
+from qareid.runtime.inference.engine import is_rgb_image
+from qareid.runtime.inference.images import decode_image, read_bytes
+from qareid.runtime.sources.clock import Moment
+from qareid.runtime.sources.recordings import INPUTS, Input
+from qareid.runtime.sources.stills import looks_like_crop
+from qareid.runtime.tracking.boxes import Box
+from qareid.runtime.tracking.detector import Detector, DetectorMissingError
+from qareid.runtime.tracking.stills import people_in
+from qareid.runtime.tracking.tracklets import Place
+
+type Photo = str | Path | np.ndarray
+
+ENROLLED = "enrolled"  # a photo's camera
+
+
+def as_list(photos: Photo | Sequence[Photo]) -> Sequence[Photo]:
+    if isinstance(photos, np.ndarray) and photos.ndim == 4:
+        return list(photos)
+    return [photos] if isinstance(photos, str | Path | np.ndarray) else photos
+
+
+def load_photo(photo: Photo) -> tuple[str, np.ndarray, bytes]:
+    """What to call it, its pixels, and its file if it has one."""
+    if not isinstance(photo, np.ndarray):
+        data = read_bytes(Path(photo))
+        return str(Path(photo)), decode_image(data, photo), data
+    if not is_rgb_image(photo):
+        raise QaReidError(f"a photo must be an H x W x 3 uint8 RGB array, not {photo.dtype} {photo.shape}")
+    return "array", photo, b""
+
+
+def lone_place(source: str, moment: Moment, box: Box) -> Place:
+    return Place(source, moment, None, 1, 0.0, box, 1.0)
+
+
+class Finding:
+    """What stills are taken for, and the detector. Safe to share between threads."""
+
+    def __init__(self, input: str = "auto", detector: str | Path | None = None) -> None:
+        if input not in INPUTS:
+            raise QaReidError(f"input must be one of {', '.join(INPUTS)}")
+        self.input, self.lock = cast(Input, input), Lock()
+        self.chosen = Detector(detector) if detector else None
+        self.loaded: Detector | DetectorMissingError | None = self.chosen
+
+    def detector(self) -> Detector:
+        """The default one is loaded with the first whole frame."""
+        with self.lock:
+            try:
+                self.loaded = self.loaded or Detector()
+            except DetectorMissingError as error:
+                self.loaded = error  # one try at downloading is enough
+        if isinstance(self.loaded, DetectorMissingError):
+            raise self.loaded.with_traceback(None)
+        return self.loaded
+
+    def people_in(self, photo: Photo) -> list[LooseCrop]:
+        """Everyone in a photo to search for or enrol, tallest first."""
+        (name, image, data), now = load_photo(photo), Moment.at(time(), "clock")
+        if self.input == "crops" or (self.input == "auto" and looks_like_crop(image)):
+            return [loose_crop(ENROLLED, lone_place(name, now, (0, 0, image.shape[1], image.shape[0])), image, data)]
+        if not (found := people_in(image, self.detector())):
+            raise FileError(name, "the detector finds nobody in it; if it is a crop of a person, pass --input crops")
+        return [LooseCrop(ENROLLED, lone_place(name, now, box), crop, decode_image(crop, name)) for box, crop in found]

@@ -1,0 +1,87 @@
+"""What a run says of itself."""
+
+from collections import deque
+from collections.abc import Iterable
+from dataclasses import asdict
+from typing import cast
+
+from qareid.runtime.errors import FileError
+from qareid.runtime.gallery.feeds import Feeds
+from qareid.runtime.gallery.readings import Reading
+from qareid.runtime.gallery.reports import PAGE
+from qareid.runtime.results import CameraStatus, Remark, RunResult
+from qareid.runtime.sources.archive import condense
+from qareid.runtime.store.recordings import file_problems
+from qareid.runtime.store.store import Store
+
+MOST_NOTICES = 10_000
+
+
+def remarks(errors: Iterable[FileError]) -> list[Remark]:
+    return [{"path": str(each.path), "reason": each.reason} for each in sorted(errors, key=str)]
+
+
+class Tally:
+    def __init__(self, store: Store, feeds: Feeds) -> None:
+        self.store, self.feeds = store, feeds
+        self.opened = self.read = self.expired = 0  # the last two since the last result
+        self.notices: deque[FileError] = deque(maxlen=MOST_NOTICES)
+        self.ever_read = False
+        self.state: object = None
+        self.last: RunResult
+
+    def count(self, readings: list[Reading]) -> None:
+        known = [each.progress for reading in readings for each in reading.known if each.progress.finished]
+        for file in (*known, *(reading.ended for reading in readings if reading.ended)):
+            self.opened += 1
+            self.read += not file.problem
+            self.ever_read |= not file.problem
+            self.notices.extend(FileError(file.path, notice) for notice in file.notices)
+
+    def result(self) -> RunResult:
+        """An idle watcher asks the store nothing but whether it has changed."""
+        feeds, listing = self.feeds, self.feeds.listing
+        said = [*map(str, listing.skipped), *map(str, listing.notices), len(listing.stamps), len(self.notices)]
+        if [self.store.setting("changes"), said] != self.state:
+            self.last = self.describe()
+            self.state = [self.store.setting("changes"), said]
+        result = self.last.copy()
+        result["read"], result["expired"], self.read, self.expired = self.read, self.expired, 0, 0
+        if feeds.stage.watching:
+            result["backlog"] = max(0, feeds.planned - self.opened) + listing.unsettled
+        if feeds.cameras:
+            result["cameras"] = {
+                str(each.source.name): cast(CameraStatus, asdict(each.status)) for each in feeds.cameras
+            }
+        return result
+
+    def describe(self) -> RunResult:
+        listing, stage = self.feeds.listing, self.feeds.stage
+        problems = (FileError(*each) for each in file_problems(self.store) if each[0] in listing.stamps)
+        result: RunResult = {
+            **self.store.totals(),
+            "read": 0,
+            "expired": 0,
+            "skipped": remarks([*listing.skipped, *problems]),
+            "notices": remarks([*self.hints(), *listing.notices, *condense(self.notices)]),
+            "engine": stage.engine.describe(),
+            "latency_ms": stage.latency.summary(),
+            "report": str(self.store.folder / PAGE),
+        }
+        self.keep_for_the_report(result)
+        return result
+
+    def hints(self) -> list[FileError]:
+        finding, count = self.feeds.stage.finding, self.feeds.of_unknown_method
+        if not (count and (finding.chosen or finding.input != "auto")):
+            return []
+        hint = f"{count:,} files were read by an earlier release; --again reads them with this --detector and --input"
+        return [FileError(self.store.folder, hint)]
+
+    def keep_for_the_report(self, result: RunResult) -> None:
+        """It goes on showing the latency of the last run that had work."""
+        last = self.store.setting("last_run", {})
+        latency = result["latency_ms"] or last.get("latency_ms", {})
+        if (run := {"skipped": result["skipped"], "engine": result["engine"], "latency_ms": latency}) != last:
+            with self.store.writing():
+                self.store.set(last_run=run)
