@@ -14,7 +14,7 @@ from qareid.runtime.sources.archive import Archive
 from timing import print_machine, print_table
 
 INTERVAL = 2.0  # seconds between looks, as in `qareid run --watch`
-LAYOUTS = {"one folder": 10**9, "360 files a folder": 360, "3 files a folder": 3}
+LAYOUTS = {"one folder": 10**9, "3 files a folder": 3}
 
 
 def look(archive: Archive) -> int:
@@ -43,7 +43,10 @@ def measure(root: Path, files: int, per_folder: int, seconds: float) -> list[str
     share = (time.process_time() - worked) / (time.perf_counter() - started)
 
     (folder / "new.jpg").touch()
-    looks = next(count for count in range(1, 100) if look(archive))
+    looks = 1
+    while not look(archive):
+        time.sleep(INTERVAL)
+        looks += 1
     return [f"{listing:.2f}", f"{share:.1%}", str(looks)]
 
 

@@ -26,10 +26,7 @@ class Jumps:
     def __init__(self) -> None:
         self.last: deque[np.ndarray] = deque(maxlen=3)
         self.moving = self.jumps = 0
-
-    @property
-    def is_lapse(self) -> bool:
-        return self.jumps >= max(2, LAPSE_SHARE * self.moving)
+        self.is_lapse = False
 
     @property
     def is_ordinary(self) -> bool:
@@ -48,6 +45,8 @@ class Jumps:
         fleeting = changed & (cv2.absdiff(middle, after) > CHANGED) & (cv2.absdiff(before, after) <= CHANGED / 2)
         is_jump = bool(np.count_nonzero(fleeting) > FLEETING_SHARE * count)
         self.moving, self.jumps = self.moving + 1, self.jumps + is_jump
+        # People who stand still make no jumps, so it takes fewer to remain a time-lapse than to become one.
+        self.is_lapse = self.jumps >= max(2, LAPSE_SHARE * self.moving / (2 if self.is_lapse else 1))
         return is_jump
 
 

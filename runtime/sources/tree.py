@@ -120,7 +120,7 @@ class Tree:
             new = self.scan(path, old)
             new.identity, new.modified = identity, status.st_mtime_ns
             new.is_sure = is_same or abs(time.time() - status.st_mtime) > CLOCK_STEP
-            if self.rotas:
+            if self.rotas and not is_same:
                 self.rotas[0].touch(path)
         except OSError as error:
             new.problems.append(FileError.of(error, path))

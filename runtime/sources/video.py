@@ -22,7 +22,8 @@ LONGEST_STEP = 12 * 3600  # seconds. A recorder may pause for motion; a longer s
 MOST_FAILURES = 100  # in a row
 THREADED_PIXELS = 1280 * 720
 CHECKED_FORMATS = ("mov", "matroska", "mpegts")
-ZEROED = bytes(512)  # H.264 and H.265 escape their zeros, and their decoders take these for padding
+ZEROED = bytes(1024)  # no whole packet of these formats holds so many, but their decoders pass over them
+ZEROLESS_FORMATS = ("h264", "hevc", "gif")
 TIME_TAGS = ("com.apple.quicktime.creationdate", "creation_time", "date")
 RAW_FORMATS = ("h264", "hevc", "m4v", "mjpeg", "jpeg_pipe", "mpjpeg", "mpegvideo", "obu", "av1")
 
@@ -109,18 +110,19 @@ class Clip:
         """With their timestamps moved to start at 0, and to run on where the file's restart."""
         shift, last, checksum = -(self.stream.start_time or 0), None, 0
         usual = max(1, round(self.interval / self.tick))
+        checks_zeros = self.container.format.name in ZEROLESS_FORMATS
         for number, packet in enumerate(self.demux()):
             self.packets_read, self.checksum, checksum = number, checksum, zlib.crc32(packet, checksum)
             self.flagged += packet.is_corrupt
+            self.damaged += checks_zeros and ZEROED in bytes(packet)
             stamp = packet.pts if packet.dts is None else packet.dts
             if self.is_raw:
                 packet.pts = packet.dts = None
-                self.damaged += self.container.format.name in ("h264", "hevc") and ZEROED in bytes(packet)
             elif stamp is not None:
                 step = (stamp + shift - (last or 0)) * self.tick
                 if not -1 < step < LONGEST_STEP and (last is not None or abs(step) > LONGEST_STEP):
                     shift = (0 if last is None else last + usual) - stamp
-                elif last is not None:
+                elif last is not None and packet.dts is not None:
                     self.gaps += 1.5 * self.interval < step < 10
                 last = stamp + shift
                 packet.pts, packet.dts = (None if each is None else each + shift for each in (packet.pts, packet.dts))

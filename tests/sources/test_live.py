@@ -58,9 +58,9 @@ def test_a_camera_is_tried_again_whatever_happens(rtsp, clip, caplog, capfd, mon
         wait_until(lambda: "sent nothing" in camera.status.reason)
         rtsp.process.send_signal(signal.SIGCONT)
         wait_until(lambda: camera.status.connections >= 2)
-        rtsp.publish("door", clip, "-s", "96x64")
-        wait_for_frame(camera, (64, 96))
-    assert "live: 96 x 64" in caplog.text and "s3cr" not in caplog.text + "".join(capfd.readouterr())
+        rtsp.publish("door", clip, "-s", "80x60")
+        wait_for_frame(camera, (60, 80))
+    assert "live: 80 x 60" in caplog.text and "s3cr" not in caplog.text + "".join(capfd.readouterr())
 
 
 def test_a_wrong_password_says_so(rtsp, caplog):
