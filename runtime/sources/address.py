@@ -47,7 +47,8 @@ def parse_path(text: str, name: str | None = None) -> Source:
     path = Path(text)
     if not text or not path.exists():
         raise FileError(path, "a link to nothing" if path.is_symlink() else "no such folder or file")
-    return Source(str(path.resolve()), name)
+    # A link to a file has a name of its own, which may hold the time.
+    return Source(str(path.resolve() if path.is_dir() else path.parent.resolve() / path.name), name)
 
 
 def parse_address(name: str | None, scheme: str, rest: str) -> Source:

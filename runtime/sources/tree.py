@@ -1,6 +1,6 @@
 """The listing of a folder, kept up to date for a small share of a core."""
 
-# ruff: noqa: PTH110, PTH113, PTH114, PTH116, PTH120
+# ruff: noqa: PTH110, PTH113, PTH116, PTH120
 # A Path for each file would cost more than the system call.
 
 import heapq
@@ -115,7 +115,7 @@ class Tree:
             is_same = (identity, status.st_mtime_ns) == (old.identity, old.modified)
             if is_same and old.is_sure and not any(map(os.path.exists, old.dead_links)):
                 return
-            if identity != old.identity and identity in self.identities and os.path.islink(path):
+            if identity != old.identity and identity in self.identities and os.path.realpath(path) != path:
                 raise OSError("a link to a folder that is read already")
             new = self.scan(path, old)
             new.identity, new.modified = identity, status.st_mtime_ns

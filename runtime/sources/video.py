@@ -155,14 +155,16 @@ class Clip:
 
     def frames(self, bookmark: Bookmark | None) -> Iterator[tuple[float, av.VideoFrame]]:
         """With their offsets."""
-        offset = None
+        offset, shift = None, 0.0
         for number, packet in chain(self.packets_from(bookmark), [(0, None)]):
             offset = (number - 1) * self.interval if offset is None and self.is_raw else offset
             for frame in self.decode(packet):
                 if (stamp := frame.best_effort_timestamp) is None:
                     offset = 0.0 if offset is None else offset + self.interval
                 else:
-                    offset = max(stamp * self.tick, 0.0 if offset is None else offset + 0.001)
+                    if offset is not None and stamp * self.tick + shift < offset - 1:  # the last one's was wild
+                        shift = offset + self.interval - stamp * self.tick
+                    offset = max(stamp * self.tick + shift, 0.0 if offset is None else offset + 0.001)
                 yield round(offset, 6), frame
 
     def shots(self, bookmark: Bookmark | None = None) -> Iterator[Shot]:

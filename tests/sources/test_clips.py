@@ -92,6 +92,13 @@ def test_timestamps_that_restart_run_on(tmp_path, contents, name):
     assert (file.problem, offsets(frames)) == (None, pytest.approx(np.arange(120) / 5, abs=0.15))
 
 
+@pytest.mark.parametrize("seconds", [3, 1000])
+def test_one_wild_timestamp_loses_no_footage(tmp_path, clip, seconds):
+    change = rf"setts=pts=PTS+if(eq(N\,60)\,{seconds}/TB):dts=DTS"
+    _, frames = read(ffmpeg("-i", clip, *COPY, "-bsf:v", change, tmp_path / "a.ts"))
+    assert max(np.diff([frame.number for frame in frames])) <= 4 and frames[-1].number > 175
+
+
 @pytest.mark.parametrize(
     ("data", "cause"), [(b"", "empty"), (b"text", "not a video"), (b"ffconcat version 1.0\nfile b.ts\n", "not a video")]
 )

@@ -43,6 +43,11 @@ def test_nothing_that_may_be_footage_is_passed_over_without_a_word(tmp_path):
     assert given(archive) == ["c.jpg"]
 
 
+def test_a_link_to_the_folder_above_doubles_nothing(tmp_path):
+    write(tmp_path / "in/a.jpg").with_name("up").symlink_to(tmp_path)
+    assert given(archive_of(tmp_path / "in")) == ["a.jpg"]
+
+
 def test_each_change_is_given_once_it_has_settled(tmp_path):
     old = write(tmp_path / "a/old.jpg")
     archive = archive_of(tmp_path)
