@@ -10,11 +10,12 @@ from datetime import date, datetime, time
 from functools import partial
 from pathlib import Path
 from threading import Event, current_thread, main_thread
+from time import monotonic
 from typing import Any, TextIO
 
 from qareid import runtime
 from qareid.cli.options import add_bundle, add_command, positive
-from qareid.cli.tables import MOST_REMARKS, show_people, show_run, show_search
+from qareid.cli.tables import show_people, show_run, show_search
 from qareid.runtime.errors import QaReidError
 from qareid.runtime.results import Erasure, Person, RunResult
 from qareid.runtime.support.command import Result
@@ -43,7 +44,7 @@ def demo(arguments: Namespace) -> Result:
 
 
 def run(arguments: Namespace) -> RunResult:
-    from qareid.runtime.gallery.run import open_sources
+    from qareid.runtime.gallery.options import open_sources
 
     sources, _ = open_sources(arguments.sources, arguments.site)  # a mistyped one makes no gallery
     is_endless, stop = arguments.watch or any(source.is_live for source in sources), Event()
@@ -67,12 +68,15 @@ def print_event(out: TextIO, stop: Event, event: object) -> None:
 
 @contextmanager
 def ending_on_signals(stop: Event | None) -> Iterator[None]:
-    """Ctrl-C and a service manager's SIGTERM set `stop`. A second one, or any without `stop`, interrupts."""
+    """Ctrl-C and a service manager's SIGTERM set `stop`. Without it they interrupt, as a later Ctrl-C does."""
+    first: list[float] = []  # wrappers such as `timeout` send one signal twice
 
-    def handle(*_: object) -> None:
-        if stop is None or stop.is_set():
+    def handle(number: int, _: object) -> None:
+        if not first:
+            first.append(monotonic())
+            stop.set() if stop else signal.default_int_handler(number, None)
+        elif number == signal.SIGINT and monotonic() - first[0] > 0.5:
             raise KeyboardInterrupt
-        stop.set()
 
     numbers = (signal.SIGINT, signal.SIGTERM) if current_thread() is main_thread() else ()
     before = {number: signal.signal(number, handle) for number in numbers}
@@ -85,13 +89,9 @@ def ending_on_signals(stop: Event | None) -> Iterator[None]:
 
 def log_changes(results: Iterator[RunResult]) -> RunResult:
     """Returns the last result, with the counts of all."""
-    shown, told, read, expired = "", set[str](), 0, 0
+    shown, read, expired = "", 0, 0
     for result in results:
         read, expired = read + result["read"], expired + result["expired"]
-        remarks = {"{path}: {reason}".format(**each) for each in (*result["skipped"], *result["notices"])}
-        for remark in sorted(remarks - told)[:MOST_REMARKS]:
-            log(remark)
-        told = remarks
         counts = "{sightings:,} sightings of {people:,} people; backlog: {backlog:,} files".format(**result)
         if (status := f"{counts}; skipped: {len(result['skipped']):,}") != shown:
             log(f"{datetime.now():%H:%M:%S}  {(shown := status)}")

@@ -9,8 +9,7 @@ from datetime import datetime
 from qareid.runtime.errors import QaReidError
 from qareid.runtime.gallery.appending import Appender
 from qareid.runtime.gallery.grouping import decide
-from qareid.runtime.gallery.lane import loose_crop
-from qareid.runtime.gallery.photos import Photo, load_photo, lone_place
+from qareid.runtime.gallery.photos import Photo, load_photo, lone_place, loose_crop
 from qareid.runtime.gallery.readings import LooseCrop
 from qareid.runtime.inference.engine import Engine
 from qareid.runtime.results import Sighting

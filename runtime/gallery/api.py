@@ -15,10 +15,9 @@ from qareid.runtime.errors import FileError, QaReidError
 from qareid.runtime.gallery import adding, corrections, erasure, models, reports
 from qareid.runtime.gallery.enrolment import enroll
 from qareid.runtime.gallery.events import Listener
-from qareid.runtime.gallery.photos import Finding, Photo, as_list
-from qareid.runtime.gallery.run import Options, Run, Sources, open_sources
+from qareid.runtime.gallery.options import Options, Sources, open_sources
+from qareid.runtime.gallery.photos import Finding, Photo, as_list, encode_crops
 from qareid.runtime.gallery.search import Searchers
-from qareid.runtime.gallery.stage import Stage, encode_crops
 from qareid.runtime.inference.engine import Engine
 from qareid.runtime.inference.signatures import Clothes
 from qareid.runtime.results import Erasure, Person, RunResult, SearchResult, Sighting
@@ -34,7 +33,7 @@ class Gallery:
         self.store = open_store(Path(folder), create)
         self.runs: WeakSet[Generator[RunResult]] = WeakSet()
         self.searchers = Searchers(self.store)
-        self.has_added = False
+        self.expired_at: float | None = None  # when `add` last applied the retention period
         if engine:
             self.engine = engine
         erasure.finish_erasing(self.store)
@@ -54,8 +53,8 @@ class Gallery:
         with self.store, self.searchers:
             for run in list(self.runs):
                 run.close()
-            if self.has_added:
-                self.has_added = False
+            if self.expired_at is not None:
+                self.expired_at = None
                 reports.update_reports(self.store)
 
     @contextmanager
@@ -102,6 +101,9 @@ class Gallery:
     def start(
         self, given: Sources, site: str | Path | None, finding: Finding, retain_days: float | None, options: Options
     ) -> Generator[RunResult]:
+        from qareid.runtime.gallery.run import Run  # late: a search needs no tracker
+        from qareid.runtime.gallery.stage import Stage
+
         sources, zones = open_sources(given, site)
         run = Run(self.store, Stage(self.engine, finding, zones, options.interval is not None), sources, options)
         if retain_days is not None:
@@ -116,8 +118,10 @@ class Gallery:
         encoded = encode_crops(self.engine.encode, adding.loose_crops(as_list(crops), camera, time))
         with self.store.turn():
             models.adopt_model(self.store, self.engine)
+            if self.expired_at is None or clock.monotonic() - self.expired_at > erasure.EXPIRY_INTERVAL:
+                self.expired_at = clock.monotonic()
+                erasure.expire(self.store)
             with self.store.writing():
-                self.has_added = True
                 return adding.add_crops(self.store, self.engine, encoded, camera, track)
 
     def search(
@@ -203,5 +207,6 @@ class Gallery:
             else:
                 tracklets = tracklets_before(self.store, clock.time() - erasure.DAY * (older_than_days or 0))
             erased = erasure.erase(self.store, tracklets, "forget")
+            erasure.scrub(self.store)
         reports.update_reports(self.store)
         return {"erased": erased, **self.store.totals()}

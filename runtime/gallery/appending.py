@@ -131,8 +131,9 @@ class Appender:
                 trail = trail[~opened.history.covers(number, trail[:, 0])]
             if len(trail) and (is_new or not tracklets.has_piece(self.store, number, opened.recording, trail[-1, 0])):
                 tracklets.add_piece(self.store, number, opened.recording, trail)
-                span = opened.time(places[0]).seconds, opened.time(places[-1]).seconds
-                tracklets.extend_tracklet(self.store, number, *span)
+                if len(places) > 1 or len(parts) > 1 or not is_new:
+                    span = opened.time(places[0]).seconds, opened.time(places[-1]).seconds
+                    tracklets.extend_tracklet(self.store, number, *span)
         for crop in crops:
             opened, place = self.ledger.source(crop.place.source, camera), crop.place
             where = (opened.recording, as_text(opened.camera), opened.time(place), place.offset, place.box)

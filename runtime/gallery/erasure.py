@@ -12,6 +12,7 @@ from qareid.runtime.store.store import Store
 from qareid.runtime.support.progress import log, warn
 
 DAY = 86_400.0
+EXPIRY_INTERVAL = 3600.0  # seconds, in a program that goes on
 USUAL_PAUSE = 7 * DAY  # between two runs: no longer one than this is ever doubted
 
 
@@ -22,7 +23,7 @@ class Expiry(NamedTuple):
 
 
 def erase(store: Store, tracklets: Collection[int], cause: erasure.Cause) -> int:
-    """Returns how many sightings went. If it is stopped after they went, the next command finishes the work."""
+    """Returns how many sightings went. If no `scrub` follows, the next command does it."""
     if not tracklets:
         return 0
     with store.turn():
@@ -35,7 +36,6 @@ def erase(store: Store, tracklets: Collection[int], cause: erasure.Cause) -> int
             raise FileError(
                 error.path, f"{error.reason}, so no sighting was erased; mend that, and try again"
             ) from error
-        scrub(store)
     return count
 
 
@@ -51,7 +51,7 @@ def scrub(store: Store) -> None:
 
 def finish_erasing(store: Store) -> None:
     """After a kill or a full disk. If it fails again, the command that found it still goes on."""
-    if store.writable and store.setting("needs_scrub"):
+    if store.writable and store.setting("needs_scrub") and not store.has_another_writer():
         try:
             scrub(store)
             update_reports(store)
@@ -83,6 +83,7 @@ def expire(store: Store, trust_clock: bool = False) -> Expiry:
             erasure.revive(store, now - period)
         if erased := erase(store, due, "expiry"):
             log(f"{erased:,} sightings from before {clock_time(now - period)} expired, after {days:g} days")
+        finish_erasing(store)
     return Expiry(now - period, erased, notice)
 
 

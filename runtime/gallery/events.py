@@ -47,6 +47,11 @@ class Announcer:
         if self.listener:
             self.changed |= changed
 
+    def take_over(self, cameras: list[str]) -> None:
+        """The visits that a killed run announced still get their `left`."""
+        if self.listener and cameras:
+            self.note(set(visits.open_visits(self.store, cameras)))
+
     def announce(self, awaited: Mapping[str, float] = {}, final: bool = False) -> None:
         """`awaited` holds the cameras that have more footage to come, with the time that each has reached."""
         if not self.listener:

@@ -53,6 +53,7 @@ class Feeds:
         self.looking: list[Future[None]] = []
         self.planned = self.of_unknown_method = 0  # files
         self.listing = Listing.of(archive, {})
+        self.is_endless = stage.watching or bool(cameras)
         self.stack = ExitStack()
 
     def __enter__(self) -> Self:

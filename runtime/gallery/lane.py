@@ -1,6 +1,5 @@
 """One camera's way from files to pieces of tracklets. Its tracker goes on from one file to the next."""
 
-import hashlib
 import time
 from collections import deque
 from collections.abc import Callable, Generator
@@ -11,32 +10,20 @@ from typing import cast
 
 import numpy as np
 
-from qareid.runtime.gallery.readings import CROPS, LooseCrop, Progress, Reading
-from qareid.runtime.inference.images import decode_image
+from qareid.runtime.gallery.contents import checksums_of, hash_pixels
+from qareid.runtime.gallery.photos import loose_crop
+from qareid.runtime.gallery.readings import CROPS, Progress, Reading
 from qareid.runtime.sources.frames import Bookmark, Frame
 from qareid.runtime.sources.recordings import File
 from qareid.runtime.support.background import ahead
 from qareid.runtime.tracking.detector import Detector, DetectorMissingError
-from qareid.runtime.tracking.stills import LARGEST_CROP, whole_crop
 from qareid.runtime.tracking.tracker import Tracker
 from qareid.runtime.tracking.tracklets import Piece, Place
 
 PROGRESS_INTERVAL = 5.0  # seconds of a clip
 OVERLAP = 1.5  # seconds that a later reading looks at again, to know the people in view by their places
 FRAMES_AHEAD = 4
-HASHED_ROWS = 128
 PATIENCE = 15.0  # seconds that a clip's next segment may be later than its length explains
-
-
-def hash_pixels(image: np.ndarray) -> bytes:
-    step = max(1, len(image) // HASHED_ROWS)
-    return hashlib.sha256(np.ascontiguousarray(image[::step, ::step]).data).digest()[:16]
-
-
-def loose_crop(camera: str, place: Place, image: np.ndarray, data: bytes = b"") -> LooseCrop:
-    stored = whole_crop(image, data)
-    pixels = image if max(image.shape) <= LARGEST_CROP else decode_image(stored, place.source)
-    return LooseCrop(camera, place, stored, pixels)
 
 
 class Lane:
@@ -52,6 +39,7 @@ class Lane:
 
     def read(self, file: File, recording: int | None) -> Generator[Reading]:
         progress = Progress.of(file, recording)
+        progress.checksums = checksums_of(file) if file.is_clip else None
         if earlier := self.held.get(progress.path):
             if recording and file.is_clip:  # it has grown
                 del self.held[progress.path]

@@ -1,6 +1,7 @@
 """Keeps the store's account of the files that are being read. Callers hold the transaction."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -22,6 +23,7 @@ class Opened:
     history: History | None = None
     reached: float = -np.inf  # the time of its latest frame
     problem: str | None = None
+    is_recorded: bool = False  # its row is final already
 
     def position(self, place: Place) -> float:
         return (place.offset or 0.0) if self.start else place.time.seconds
@@ -34,6 +36,19 @@ class Opened:
 
     def trail(self, places: list[Place]) -> np.ndarray:
         return np.array([(self.position(place), *place.box) for place in places], float)
+
+
+def facts_of(file: Progress) -> dict[str, Any]:
+    """A clip that gave no new frame keeps its method and bookmarks."""
+    found = {
+        key: value for key in ("pixels", "checksums", "method", "reached", "settled") if (value := getattr(file, key))
+    }
+    return found | {
+        "size": file.size,
+        "digest": file.digest or None,
+        "finished": file.finished,
+        "problem": file.problem,
+    }
 
 
 class Ledger:
@@ -57,16 +72,22 @@ class Ledger:
             self.files.pop(file.path, None)
         if file.path in self.files or not (file.start or (file.recording and file.digest)):
             return
-        if number := file.recording or self.at_its_path(file):
+        number = file.recording or self.at_its_path(file)
+        earlier = tracklets.found_trails(self.store, number) if number else []
+        camera, start = file.camera, file.start
+        is_new = not number
+        if number:
             old = recordings.read_recording(self.store, number)
-            opened = Opened(number, old["camera"] or file.camera, recordings.start_of(old) or file.start)
-            recordings.update_recording(self.store, number, uri=file.path, camera=opened.camera, start=opened.start)
-            earlier = tracklets.found_trails(self.store, number)
+            if earlier or not start:
+                camera, start = old["camera"] or camera, recordings.start_of(old) or start
+            recordings.update_recording(self.store, number, uri=file.path, camera=camera, start=start)
         else:
-            facts = {"uri": file.path, "camera": file.camera, "start": file.start}
-            number = recordings.add_recording(self.store, "clip" if file.is_clip else "still", **facts)
-            opened, earlier = Opened(number, file.camera, file.start), []
-        earlier += tracklets.erased_trails(self.store, number, file.digest, file.size, file.pixels)
+            kind = "clip" if file.is_clip else "still"
+            number = recordings.add_recording(
+                self.store, kind, uri=file.path, camera=camera, start=start, **facts_of(file)
+            )
+        opened = Opened(number, camera, start, is_recorded=is_new and file.finished)
+        earlier += tracklets.erased_trails(self.store, number, file.digest, file.size, file.pixels, file.checksums)
         opened.history = History(earlier) if earlier else None
         self.files[file.path] = opened
 
@@ -80,10 +101,8 @@ class Ledger:
         """After the pieces that came with it."""
         opened = self.files.pop(file.path, None) if file.finished else self.files.get(file.path)
         if opened:
-            facts = {key: getattr(file, key) for key in ("pixels", "method", "reached", "settled")}
-            facts = {key: value for key, value in facts.items() if value}  # a clip that gave no new frame keeps its own
-            facts |= {"size": file.size, "digest": file.digest or None, "finished": file.finished}
-            recordings.update_recording(self.store, opened.recording, problem=file.problem, **facts)
+            if not opened.is_recorded:
+                recordings.update_recording(self.store, opened.recording, **facts_of(file))
             opened.reached = opened.start.seconds + file.reached.offset if opened.start and file.reached else -np.inf
         # A file that has become unreadable keeps what was read from it.
         last = None if opened else recordings.last_reading(self.store, file.path)

@@ -1,5 +1,6 @@
 """A gallery remembers its model, and its signatures are all that model's."""
 
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,7 @@ RELEASED = ("06f5dd6dabe582a2", "eb91508f3c5d93fc")  # the embedded models of fo
 BLOCK = 256
 
 
+@cache
 def is_embedded(fingerprint: str | None) -> bool:
     return fingerprint in (None, *RELEASED) or fingerprint == Bundle.open().manifest.fingerprint
 
@@ -50,7 +52,8 @@ def holds_model(store: Store, engine: Engine) -> bool:
 def ready_for_reading(store: Store, engine: Engine) -> bool:
     """A reader finishes an upgrade of the gallery's own model. It never moves the gallery to another."""
     if holds_model(store, engine):
-        if store.writable and not store.setting("bundle") and bundle_of(engine):
+        known = store.setting("bundle")
+        if store.writable and not (known == EMBEDDED or (known and Path(known).exists())) and bundle_of(engine):
             store.set(bundle=bundle_of(engine))
     elif (store.writable or store.is_copy) and bundle_of(engine) == (remembered_bundle(store) or ""):
         adopt_model(store, engine)

@@ -1,6 +1,6 @@
 """Finding the people in a picture."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from threading import Lock
 from time import time
@@ -9,17 +9,17 @@ from typing import cast
 import numpy as np
 
 from qareid.runtime.errors import FileError, QaReidError
-from qareid.runtime.gallery.lane import loose_crop
 from qareid.runtime.gallery.readings import LooseCrop
 from qareid.runtime.inference.engine import is_rgb_image
 from qareid.runtime.inference.images import decode_image, read_bytes
+from qareid.runtime.inference.signatures import Signatures
 from qareid.runtime.sources.clock import Moment
 from qareid.runtime.sources.recordings import INPUTS, Input
 from qareid.runtime.sources.stills import looks_like_crop
 from qareid.runtime.tracking.boxes import Box
 from qareid.runtime.tracking.detector import Detector, DetectorMissingError
-from qareid.runtime.tracking.stills import people_in
-from qareid.runtime.tracking.tracklets import Place
+from qareid.runtime.tracking.stills import LARGEST_CROP, people_in, whole_crop
+from qareid.runtime.tracking.tracklets import Crop, Place
 
 type Photo = str | Path | np.ndarray
 
@@ -44,6 +44,17 @@ def load_photo(photo: Photo) -> tuple[str, np.ndarray, bytes]:
 
 def lone_place(source: str, moment: Moment, box: Box) -> Place:
     return Place(source, moment, None, 1, 0.0, box, 1.0)
+
+
+def loose_crop(camera: str, place: Place, image: np.ndarray, data: bytes = b"") -> LooseCrop:
+    stored = whole_crop(image, data)
+    pixels = image if max(image.shape) <= LARGEST_CROP else decode_image(stored, place.source)
+    return LooseCrop(camera, place, stored, pixels)
+
+
+def encode_crops(encode: Callable[[list[np.ndarray]], Signatures], crops: list[LooseCrop]) -> list[Crop]:
+    signatures = encode([crop.pixels for crop in crops])
+    return [Crop(crop.place, crop.image, 1.0, signatures[index]) for index, crop in enumerate(crops)]
 
 
 class Finding:

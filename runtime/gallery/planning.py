@@ -7,11 +7,13 @@ from collections.abc import Collection
 from copy import copy
 from pathlib import Path
 
+from qareid.runtime.gallery.contents import checksums_of
 from qareid.runtime.gallery.photos import Finding
 from qareid.runtime.gallery.readings import CROPS, Known, Progress
 from qareid.runtime.sources.archive import Stamps
 from qareid.runtime.sources.recordings import File
 from qareid.runtime.store import recordings
+from qareid.runtime.store.erasure import has_expired
 from qareid.runtime.store.store import Store
 
 
@@ -48,11 +50,20 @@ class Plan:
         return (input == "crops" and recording["kind"] == "still") or bool(chosen and chosen.fingerprint != method)
 
     def add(self, file: File) -> None:
-        recording = self.at_its_path(file) or self.elsewhere(file)
-        if recording is None:
+        last = recordings.last_reading(self.store, str(file.path))
+        recording = last if last and last["id"] and (is_same(file, last) or goes_on(file, last)) else None
+        if not recording and last and is_cut_from(file, last):  # as while it is copied over itself
+            progress = Progress.of(file, last["id"])
+            progress.finished, progress.problem = True, "it is cut shorter than when it was read; its sightings stay"
+            self.known.append(Known(progress, has_moved=False))
+        elif recording := recording or self.elsewhere(file):
+            self.add_known(file, recording)
+        else:
             self.files.append(file)
-            return
-        again, has_moved = self.wants_again(recording), recording["id"] in self.moved
+
+    def add_known(self, file: File, recording: sqlite3.Row) -> None:
+        has_moved = recording["id"] in self.moved
+        again = self.wants_again(recording) or has_expired(self.store, recording["id"])  # its time may be mended now
         progress = Progress.of(file, recording["id"])
         progress.finished = bool(recording["finished"]) and is_same(file, recording) and not again
         progress.problem = recording["problem"]
@@ -66,10 +77,6 @@ class Plan:
             bookmark = recordings.bookmark_in(recording["reached" if progress.path in self.held else "settled"])
             if bookmark and (not again or progress.path in self.held):
                 file.resume(bookmark)
-
-    def at_its_path(self, file: File) -> sqlite3.Row | None:
-        last = recordings.last_reading(self.store, str(file.path))
-        return last if last and last["id"] and (is_same(file, last) or goes_on(file, last)) else None
 
     def elsewhere(self, file: File) -> sqlite3.Row | None:
         """The same bytes under two cameras are two sightings. A file that has moved, or a copied folder's, is not."""
@@ -117,6 +124,11 @@ def is_same(file: File, recording: sqlite3.Row) -> bool:
         and bool(recording["digest"])
         and (file.digest or file.hash()) == recording["digest"]
     )
+
+
+def is_cut_from(file: File, recording: sqlite3.Row) -> bool:
+    whole = recording["checksums"]
+    return bool(whole and file.size < recording["size"] and (own := checksums_of(file)) and whole.startswith(own))
 
 
 def goes_on(file: File, recording: sqlite3.Row) -> bool:

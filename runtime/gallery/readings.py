@@ -27,6 +27,7 @@ class Progress:
     start: Moment | None = None  # None until there is a frame
     digest: bytes = b""
     pixels: bytes | None = None
+    checksums: bytes | None = None
     method: str | None = None
     reached: Bookmark | None = None
     settled: Bookmark | None = None  # where to read on: everyone up to here has been handed over

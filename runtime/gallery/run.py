@@ -4,21 +4,20 @@ import time
 from collections.abc import Generator, Sequence
 from concurrent.futures import Future
 from contextlib import nullcontext
-from dataclasses import dataclass
 from pathlib import Path
-from threading import Event
 
-from qareid.runtime.errors import FileError, QaReidError
+from qareid.runtime.errors import FileError
 from qareid.runtime.gallery import erasure, reports
 from qareid.runtime.gallery.appending import Appender
-from qareid.runtime.gallery.events import Announcer, Listener
+from qareid.runtime.gallery.events import Announcer
 from qareid.runtime.gallery.feeds import Batch, Feeds
 from qareid.runtime.gallery.grouping import decide
 from qareid.runtime.gallery.models import adopt_model
+from qareid.runtime.gallery.options import Options
 from qareid.runtime.gallery.stage import Stage
 from qareid.runtime.gallery.tally import Tally
 from qareid.runtime.results import RunResult
-from qareid.runtime.sources.address import Source, parse_source
+from qareid.runtime.sources.address import Source
 from qareid.runtime.sources.archive import Archive
 from qareid.runtime.sources.live import LiveCamera
 from qareid.runtime.store.people import undecided_tracklets
@@ -26,10 +25,6 @@ from qareid.runtime.store.sightings import check_model
 from qareid.runtime.store.store import Store
 from qareid.runtime.support.background import in_background
 from qareid.runtime.support.progress import progress_bar
-from qareid.runtime.tracking.detector import DetectorMissingError
-from qareid.runtime.tracking.site import Site, load_site
-
-type Sources = str | Path | Sequence[str | Path]
 
 TRACKLETS_AT_ONCE, TRACKLETS_BESIDE_CAMERAS = 16_384, 128  # that are decided on in one transaction
 REPORT_SHARE = 0.1  # of an endless run's time that may go to rewriting the reports
@@ -39,27 +34,6 @@ TICK = 0.25
 STATUS_INTERVAL = 2.0  # between the results of a run that watches no folder
 LONGEST_LOOK = 10.0  # after which a watcher decides on what it has read so far
 LIVE_REPORT_INTERVAL = 30.0
-EXPIRY_INTERVAL = 3600.0
-
-
-@dataclass(frozen=True)
-class Options:
-    interval: float | None = None  # seconds between a watcher's looks
-    again: bool = False
-    trust_clock: bool = False
-    on_event: Listener | None = None
-    stop: Event | None = None
-
-
-def open_sources(given: Sources, site_file: str | Path | None) -> tuple[list[Source], Site]:
-    site = load_site(site_file) if site_file else Site()
-    sources = [parse_source(each) for each in (*([given] if isinstance(given, str | Path) else given), *site.sources)]
-    if not sources:
-        raise QaReidError("a run takes a folder, a file or a camera's address, or a site file that lists some")
-    names = [source.name for source in sources if source.is_live]
-    if twice := next((name for name in names if names.count(name) > 1), None):
-        raise QaReidError(f"two cameras are called '{twice}'; give each its own name, as NAME=ADDRESS")
-    return sources, site
 
 
 class Run:
@@ -75,7 +49,8 @@ class Run:
         self.feeds = Feeds(store.folder, stage, archive, cameras, options.again)
         self.appender, self.tally = Appender(store), Tally(store, self.feeds)
         self.announcer = Announcer(store, options.on_event)
-        self.is_endless = stage.watching or bool(cameras)
+        self.announcer.take_over([camera.name for camera in cameras])
+        self.is_endless = self.feeds.is_endless
         self.enriched: set[int] = set()  # tracklets from files with a person and new crops, to be decided on again
         self.next_expiry = self.next_report = 0.0
         self.reporting: Future[None] | None = None
@@ -185,7 +160,7 @@ class Run:
         self.tally.expired += erased
         if notice:
             self.tally.notices.append(FileError(self.store.folder, notice))
-        self.next_expiry = time.monotonic() + EXPIRY_INTERVAL
+        self.next_expiry = time.monotonic() + erasure.EXPIRY_INTERVAL
 
     def report_if_due(self) -> None:
         if self.reporting and self.reporting.done():
@@ -216,7 +191,5 @@ class Run:
             self.reporting.result()
         erasure.finish_erasing(self.store)
         result = self.tally.result()
-        if isinstance(missing := self.stage.finding.loaded, DetectorMissingError) and not self.tally.ever_read:
-            raise missing
         reports.update_reports(self.store)
         return result

@@ -1,7 +1,7 @@
 """From frames to encoded tracklets. Nothing here knows of a store, so it can run in any thread or process."""
 
 import time
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import closing
 from functools import partial
 from threading import Event
@@ -9,8 +9,8 @@ from threading import Event
 import numpy as np
 
 from qareid.runtime.gallery.lane import Lane
-from qareid.runtime.gallery.photos import Finding
-from qareid.runtime.gallery.readings import LooseCrop, Reading
+from qareid.runtime.gallery.photos import Finding, encode_crops
+from qareid.runtime.gallery.readings import Reading
 from qareid.runtime.inference.engine import Engine
 from qareid.runtime.inference.signatures import Signatures
 from qareid.runtime.sources.frames import Frame
@@ -21,7 +21,7 @@ from qareid.runtime.support.cores import CORES
 from qareid.runtime.support.latency import Latency
 from qareid.runtime.tracking.site import Site
 from qareid.runtime.tracking.tracker import Tracker
-from qareid.runtime.tracking.tracklets import Crop, Piece
+from qareid.runtime.tracking.tracklets import Piece
 
 BATCH = 64  # crops that are encoded, and stored, together
 LONGEST_WAIT = 1.0  # seconds before a smaller batch is
@@ -122,8 +122,3 @@ class Stage:
             reading.pieces.append(Piece.of_crop(crop.camera, encoded))
             reading.loose = []
         return readings
-
-
-def encode_crops(encode: Callable[[list[np.ndarray]], Signatures], crops: list[LooseCrop]) -> list[Crop]:
-    signatures = encode([crop.pixels for crop in crops])
-    return [Crop(crop.place, crop.image, 1.0, signatures[index]) for index, crop in enumerate(crops)]

@@ -13,8 +13,10 @@ from qareid.runtime.results import CameraStatus, Remark, RunResult
 from qareid.runtime.sources.archive import condense
 from qareid.runtime.store.recordings import file_problems
 from qareid.runtime.store.store import Store
+from qareid.runtime.support.progress import warn
+from qareid.runtime.tracking.detector import DetectorMissingError
 
-MOST_NOTICES = 10_000
+MOST_NOTICES, MOST_LOGGED = 10_000, 10
 
 
 def remarks(errors: Iterable[FileError]) -> list[Remark]:
@@ -24,9 +26,10 @@ def remarks(errors: Iterable[FileError]) -> list[Remark]:
 class Tally:
     def __init__(self, store: Store, feeds: Feeds) -> None:
         self.store, self.feeds = store, feeds
-        self.opened = self.read = self.expired = 0  # the last two since the last result
+        self.opened = self.read = self.expired = 0  # the last two since a watcher's last result
         self.notices: deque[FileError] = deque(maxlen=MOST_NOTICES)
         self.ever_read = False
+        self.logged: set[tuple[str, str]] = set()
         self.state: object = None
         self.last: RunResult
 
@@ -41,13 +44,16 @@ class Tally:
     def result(self) -> RunResult:
         """An idle watcher asks the store nothing but whether it has changed."""
         feeds, listing = self.feeds, self.feeds.listing
+        if isinstance(missing := feeds.stage.finding.loaded, DetectorMissingError) and not self.ever_read:
+            raise missing
         said = [*map(str, listing.skipped), *map(str, listing.notices), len(listing.stamps), len(self.notices)]
         if [self.store.setting("changes"), said] != self.state:
             self.last = self.describe()
             self.state = [self.store.setting("changes"), said]
         result = self.last.copy()
-        result["read"], result["expired"], self.read, self.expired = self.read, self.expired, 0, 0
+        result["read"], result["expired"] = self.read, self.expired
         if feeds.stage.watching:
+            self.read = self.expired = 0
             result["backlog"] = max(0, feeds.planned - self.opened) + listing.unsettled
         if feeds.cameras:
             result["cameras"] = {
@@ -69,7 +75,18 @@ class Tally:
             "report": str(self.store.folder / PAGE),
         }
         self.keep_for_the_report(result)
+        if self.feeds.is_endless:
+            self.log_news(result)
         return result
+
+    def log_news(self, result: RunResult) -> None:
+        """Nobody sees an endless run's result until it ends."""
+        lines = {(each["path"], each["reason"]) for each in (*result["skipped"], *result["notices"])}
+        news, self.logged = sorted(lines - self.logged), lines
+        for path, reason in news[:MOST_LOGGED]:
+            warn(FileError(path, reason))
+        if len(news) > MOST_LOGGED:
+            warn(f"and {len(news) - MOST_LOGGED:,} more")
 
     def hints(self) -> list[FileError]:
         finding, count = self.feeds.stage.finding, self.feeds.of_unknown_method

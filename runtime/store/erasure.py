@@ -81,7 +81,12 @@ def empty_the_log(store: Store) -> None:
 
 def note_expired(store: Store, recording: int, start: float) -> None:
     """For a tracklet that was past the retention period when it was read."""
+    store.execute("DELETE FROM erasures WHERE recording = ? AND last <= ? AND cause = 'expiry'", (recording, start))
     store.insert("erasures", cause="expiry", recording=recording, first=start, last=start)
+
+
+def has_expired(store: Store, recording: int) -> bool:
+    return bool(store.value("SELECT 1 FROM erasures WHERE recording = ? AND cause = 'expiry' LIMIT 1", recording))
 
 
 def revive(store: Store, oldest: float) -> None:

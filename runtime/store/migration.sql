@@ -3,12 +3,13 @@
 -- A file's camera and start were stored only on its sightings.
 INSERT INTO recordings (id, kind, uri, camera, start, utc_offset, size, digest, finished, problem)
 SELECT f.id, iif(is_clip(path), 'clip', 'still'), path, camera, start - offset_at(start), offset_at(start), size,
-    digest, modified != -1, problem
+    digest, problem IS NULL, problem
 FROM old_files AS f LEFT JOIN (
     SELECT file, camera, min(time - coalesce(offset, 0)) AS start FROM old_sightings GROUP BY file
 ) ON file = f.id;
 
-INSERT INTO files SELECT path, size, nullif(modified, -1), id, problem FROM old_files;
+-- Files that could not be read are tried again, since later releases read more.
+INSERT INTO files SELECT path, size, iif(problem IS NULL, modified, NULL), id, problem FROM old_files;
 
 -- Each enrolled photo becomes a recording, numbered after the files.
 INSERT INTO recordings (id, kind, uri, camera, finished)

@@ -12,6 +12,13 @@ from qareid.runtime.store.store import IN_LIST, Store, as_text, listed
 MOST_TWINS = 50
 LATEST_CLIPS = 4
 
+# A file that fails again in the same way is no change, and so does not outdate the reports.
+NOTE_FILE = """
+INSERT INTO files VALUES (?1, ?2, ?3, ?4, ?5)
+ON CONFLICT DO UPDATE SET (size, modified, recording, problem) = (?2, ?3, ?4, ?5)
+WHERE (size, modified, recording, problem) IS NOT (?2, ?3, ?4, ?5)
+"""
+
 
 def start_of(recording: sqlite3.Row) -> Moment | None:
     known = recording["start"] is not None
@@ -75,8 +82,8 @@ def latest_clips(store: Store, camera: str) -> list[sqlite3.Row]:
 def note_file(
     store: Store, path: str, size: int, modified: int | None, recording: int | None, problem: str | None
 ) -> None:
-    values = {"size": size, "modified": modified, "recording": recording, "problem": problem and as_text(problem)}
-    store.replace("files", path=os.fsencode(path), **values)
+    row = (os.fsencode(path), size, modified, recording, problem and as_text(problem))
+    store.execute(NOTE_FILE, row)
 
 
 def file_problems(store: Store) -> list[tuple[str, str]]:

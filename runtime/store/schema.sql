@@ -17,6 +17,7 @@ CREATE TABLE recordings (
     size INTEGER,
     digest BLOB,  -- the SHA-256 of its bytes
     pixels BLOB,  -- a hash of a still's pixels, which outlasts a change to its metadata
+    checksums BLOB,  -- running CRC-32s of a clip's bytes, which know a copy that is cut or extended
     method TEXT,  -- `crops`, or the detector's SHA-256
     reached TEXT,  -- a bookmark of the last frame that was looked at
     settled TEXT,  -- and of the last one whose people are all stored
@@ -25,6 +26,7 @@ CREATE TABLE recordings (
 );
 CREATE INDEX recordings_by_contents ON recordings (size, digest);
 CREATE INDEX recordings_by_pixels ON recordings (pixels) WHERE pixels IS NOT NULL;
+CREATE INDEX recordings_by_checksum ON recordings (substr(checksums, 257, 4)) WHERE checksums IS NOT NULL;
 CREATE INDEX clips_and_streams ON recordings (camera) WHERE kind IN ('clip', 'stream');
 
 -- What each path held when it was last read.

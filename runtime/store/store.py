@@ -113,23 +113,34 @@ class Store:
     def version(self) -> int:
         return self.value("PRAGMA user_version")
 
-    @contextmanager
-    def lock(self, role: str) -> Iterator[None]:
-        """Makes this the only `writer`, the only one that writes `pages`, or the only `run`. It may be nested."""
+    def file_lock(self, role: str) -> BaseFileLock:
         from filelock import FileLock
 
         if role not in self.locks:
             name = ".lock" if role == "writer" else f".{role}.lock"
             self.locks[role] = FileLock(self.folder / name, mode=PRIVATE_FILE)
+        return self.locks[role]
+
+    @contextmanager
+    def lock(self, role: str) -> Iterator[None]:
+        """Makes this the only `writer`, the only one that writes `pages`, or the only `run`. It may be nested."""
+        lock = self.file_lock(role)
         try:
-            self.locks[role].acquire(timeout=2, poll_interval=0.01)
+            lock.acquire(timeout=2, poll_interval=0.01)
         except TimeoutError:
             log(f"Waiting for another writer to finish with {self.folder}")
-            self.locks[role].acquire()
+            lock.acquire()
         try:
             yield
         finally:
-            self.locks[role].release()
+            lock.release()
+
+    def has_another_writer(self) -> bool:
+        try:
+            with self.file_lock("writer").acquire(timeout=0.5):
+                return False
+        except TimeoutError:
+            return True
 
     def turn(self, role: str = "writer") -> AbstractContextManager[None]:
         """Keeps other writers out over any number of transactions. Readers go on meanwhile."""

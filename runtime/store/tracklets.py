@@ -11,11 +11,15 @@ from qareid.runtime.store.store import Store, as_text
 
 TRACK = "track"  # begins the key of a tracklet from a user's own tracker
 
-# Where people were found in a recording before, and where they were erased from it or from the same contents.
+# Where people were erased from a recording, or from the same contents: the same bytes, the same pixels, or a clip of
+# which one begins with the other. Clips under 24 KB have too few checksums to tell.
 ERASED = """
-SELECT NULL, first, last, trail FROM erasures WHERE trail IS NOT NULL AND (
-    digest = ?2 OR recording = ?1 OR recording IN (
-        SELECT id FROM recordings WHERE size = ?3 AND digest = ?2 UNION SELECT id FROM recordings WHERE pixels = ?4))
+SELECT NULL, first, last, trail FROM erasures WHERE trail IS NOT NULL AND (digest = ?2 OR recording IN (
+    SELECT ?1 UNION ALL SELECT id FROM recordings WHERE size = ?3 AND digest = ?2
+    UNION ALL SELECT id FROM recordings WHERE pixels = ?4
+    UNION ALL SELECT id FROM recordings WHERE length(?5) > 256 AND checksums IS NOT NULL
+        AND substr(checksums, 257, 4) = substr(?5, 257, 4)
+        AND substr(checksums, 1, length(?5)) = substr(?5, 1, length(checksums))))
 """
 FOUND = "SELECT tracklet, first, last, trail FROM pieces WHERE recording = ?"
 
@@ -91,8 +95,10 @@ def add_strangers(store: Store, tracklet: int, others: Iterable[int]) -> None:
     store.connection.executemany(query, pairs)
 
 
-def erased_trails(store: Store, recording: int, digest: bytes, size: int, pixels: bytes | None) -> list[sqlite3.Row]:
-    return store.rows(ERASED, recording, digest or None, size, pixels)
+def erased_trails(
+    store: Store, recording: int, digest: bytes, size: int, pixels: bytes | None, checksums: bytes | None
+) -> list[sqlite3.Row]:
+    return store.rows(ERASED, recording, digest or None, size, pixels, checksums)
 
 
 def found_trails(store: Store, recording: int) -> list[sqlite3.Row]:

@@ -1,5 +1,6 @@
 """A visit is one person's tracklets on one camera, with short gaps. Callers hold the transaction."""
 
+import json
 import sqlite3
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -81,6 +82,12 @@ def latest_visit(store: Store, person: int) -> sqlite3.Row:
     return read_visits(store, store.column("SELECT id FROM visits WHERE person = ? ORDER BY end DESC LIMIT 1", person))[
         0
     ]
+
+
+def open_visits(store: Store, cameras: list[str]) -> list[int]:
+    return store.column(
+        f"SELECT id FROM visits WHERE announced = ? AND camera {IN_LIST}", APPEARED, json.dumps(cameras)
+    )
 
 
 def mark_announced(store: Store, visits: Iterable[int], state: int) -> None:

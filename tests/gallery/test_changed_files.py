@@ -114,6 +114,17 @@ def test_a_cut_clip_is_named_and_keeps_its_people_when_it_grows(gallery, run, tm
     assert run(again=True)["visits"] == 2
 
 
+def test_a_clip_that_is_cut_short_doubles_nobody_and_brings_nobody_back(gallery, run, tmp_path):
+    clip = save_clip(tmp_path / "in/door/a.avi", [*walk(0), *pause(), *walk(1), *pause(), *walk(2)])
+    run(), gallery.forget("P2")
+    before, whole = gallery.sightings(), clip.read_bytes()
+    clip.write_bytes(whole[: len(whole) * 7 // 10])
+    assert "cut shorter" in remarks(run())["a.avi"] and gallery.sightings() == before
+    clip.with_name("copy.avi").write_bytes(clip.read_bytes()), clip.write_bytes(whole)
+    assert list(remarks(run())) == ["copy.avi"]
+    assert {each["offset"] < 2 for each in gallery.sightings() if "copy" in each["source"]} == {True}
+
+
 def test_readings_can_be_pickled_and_appended_twice(gallery, engine, tmp_path, detector):
     save_clip(tmp_path / "in/a.mp4", [*walk(0), *pause(), *walk(1)]), save(tmp_path / "in/b.png", crop(2))
     batches = Stage(engine, Finding(detector=detector), Site()).read(recordings_in(tmp_path / "in"))

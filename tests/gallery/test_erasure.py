@@ -89,6 +89,8 @@ def test_retention_says_what_expired_is_remembered_and_blocks_nothing(gallery, t
         result = gallery.run(tmp_path / "in")
         assert result["sightings"] == 3 and list(remarks(result)) == [late.name]
     assert "older than the retention period" in remarks(result)[late.name] and "its name" in remarks(result)[late.name]
+    late.rename(late.with_stem(f"{datetime.now() - timedelta(2):%Y%m%d_%H%M%S}"))  # its camera's clock was wrong
+    assert gallery.run(tmp_path / "in")["sightings"] == 4
     result = gallery.run(tmp_path / "in", retain_days=0)
     assert (result["sightings"], result["skipped"]) == (5, [])
     assert gallery.forget(older_than_days=0)["erased"] == 4 and gallery.run(tmp_path / "in", again=True)["people"] == 1
