@@ -1,8 +1,8 @@
 """Tracking on PETS 2009 S2.L1, scored by TrackEval: `python benchmarks/tracking.py FRAMES GT.TXT [--detector FILE...]`.
 
-A detector is an ONNX graph, `default`, or the .xml of Intel's person-detection-retail-0013. `--embedder` takes a bundle,
-or the .xml of Intel's person-reidentification-retail-0277. TrackEval asks for a second OpenCV, which would overwrite
-the headless one, so install it with `pip install --no-deps trackeval`.
+A detector is an ONNX graph, `default`, or the .xml of Intel's person-detection-retail-0013. `--embedder` takes a
+bundle, or the .xml of Intel's person-reidentification-retail-0277. TrackEval asks for a second OpenCV, which would
+overwrite the headless one, so install it with `pip install --no-deps trackeval`.
 """
 
 import sys

@@ -3,6 +3,7 @@
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, closing
 from copy import replace
+from itertools import pairwise
 from pathlib import Path
 from typing import TypedDict
 
@@ -103,10 +104,8 @@ def track(
             rows, clocks = follow(footage, tracker)
             write_rows(rows, partial)
         if video and partial_video:
-            steps = [step for step in np.diff(clocks) if step > 0] or [1.0]
-            rate = float(np.clip(1 / np.median(steps), *RATES))
             frames = progress(footage.frames(), "Drawing", len(clocks))
-            write_clip(frames, rows, rate, partial_video, container_for(video))
+            write_clip(frames, rows, playing_rate(clocks), partial_video, container_for(video))
     if site.zones and footage.camera not in site.zones:
         footage.notices.append(FileError(footage.source.uri, f"the site file has no camera named {footage.camera}"))
     return Tracked(
@@ -118,6 +117,11 @@ def track(
         skipped=[{"path": str(each.path), "reason": each.reason} for each in footage.skipped],
         notices=[{"path": str(each.path), "reason": each.reason} for each in footage.notices],
     )
+
+
+def playing_rate(clocks: list[float]) -> float:
+    steps = [later - earlier for earlier, later in pairwise(clocks) if later > earlier]
+    return float(np.clip(1 / np.median(steps or [1.0]), *RATES))
 
 
 def check_outputs(source: Source, out: Path, video: Path | None) -> None:

@@ -25,10 +25,15 @@ class Levels(NamedTuple):
     certain: float  # counts in video even if it never moves
 
 
+USUAL_LEVELS = Levels(0.25, 0.45, 0.65)
+DETR_LEVELS = Levels(0.7, 0.9, 0.98)  # its softmax is sure of nearly everything
+FASTESTDET_LEVELS = Levels(0.5, 0.7, 0.8)
+
+
 @dataclass(frozen=True)
 class Family:
     decode: Callable[[Outputs], Found]
-    levels: Levels = Levels(0.25, 0.45, 0.65)
+    levels: Levels = USUAL_LEVELS
     in_pixels: bool = True  # of the input; otherwise boxes are shares of its size
     letterbox: bool = True  # otherwise the image is stretched
     bgr: bool = False
@@ -38,7 +43,6 @@ class Family:
     tiled: bool = False
 
 
-DETR_LEVELS = Levels(0.7, 0.9, 0.98)  # its softmax is sure of nearly everything
 stretched = partial(Family, in_pixels=False, letterbox=False)
 normalised = partial(stretched, mean=(123.675, 116.28, 103.53), deviation=(58.395, 57.12, 57.375))
 
@@ -156,7 +160,7 @@ def recognise(outputs: Outputs, size: tuple[int, int], metadata: Mapping[str, st
         return None
     match first(outputs).shape:
         case (_, 85, rows, columns) if (16 * columns, 16 * rows) == size or rows == columns == 22:
-            return stretched(fastestdet, Levels(0.5, 0.7, 0.8), bgr=True, tiled=True)
+            return stretched(fastestdet, FASTESTDET_LEVELS, bgr=True, tiled=True)
         case (_, 7):
             return Family(yolov7_final)
         case (_, _, _):

@@ -73,8 +73,8 @@ def views_of(frame: Frame, boxes: np.ndarray, levels: Levels) -> list[View]:
         left, top, right, bottom = pixels = whole_pixels(box)
         thumbnail = cv2.resize(frame.picture.rgb()[top:bottom, left:right], THUMBNAIL)
         quality = float(qualities[row]) * (1 + 3 * sharpness(thumbnail)) / 4
-        flags = (bool(each[row]) for each in (is_sure, is_clear, is_scrap))
-        views.append(View(box, Place.of(frame, pixels, float(box[4])), colours(thumbnail), quality, edges[row], *flags))
+        place, flags = Place.of(frame, pixels, float(box[4])), (is_sure[row], is_clear[row], is_scrap[row])
+        views.append(View(box, place, colours(thumbnail), quality, edges[row], *flags))
     return views
 
 
