@@ -34,9 +34,9 @@ MIXED_FRAMES, MIXED_SHARE = 5, 0.1  # a tracklet holds two people if the second 
 
 
 def intel_model(path: Path) -> Callable[[np.ndarray], np.ndarray]:
-    import openvino
+    from qareid.train.teaching.teachers import import_openvino
 
-    model = openvino.Core().compile_model(path, "CPU")
+    model = import_openvino().Core().compile_model(path, "CPU")
     height, width = list(model.input().shape)[2:]
     return lambda image: model(cv2.resize(image, (width, height))[None, ..., ::-1].transpose(0, 3, 1, 2).astype("f4"))[
         0

@@ -24,7 +24,7 @@ def container_for(path: Path) -> str:
 
 def annotated(frame: Frame, rows: np.ndarray) -> np.ndarray:
     image = frame.picture.rgb().copy()
-    thickness = max(1, len(image) // 300)
+    thickness = max(1, len(image) // 200)
     for _, identifier, left, top, width, height, _ in rows.round().astype(int).tolist():
         colour = [255 * share for share in hsv_to_rgb(identifier * GOLDEN_RATIO % 1, 0.9, 1)]
         cv2.rectangle(image, (left, top, width, height), colour, thickness)

@@ -59,8 +59,11 @@ class Looks:
             return None
         return 1 - float((np.array(self.vectors) @ view.crop.signature.vectors[0]).max())
 
-    def log_odds(self, view: View, strangers: Strangers) -> float:
+    def log_odds(self, view: View, strangers: Strangers, is_return: bool = False) -> float:
+        """Many people wear the same colours, so those cannot vouch for someone's return."""
         evidence = clipped(COLOUR_STEEPNESS * (COLOUR_BOUNDARY - self.colour_distance(view)), COLOUR_RANGE)
+        if is_return:
+            evidence = min(evidence, 0.0)
         if (distance := self.distance(view)) is not None:
             shares = [own / strangers.level for own in self.own_distances]
             own = clipped(fmean(shares + [PRIOR_OWN] * PRIOR_WEIGHT), OWN_RANGE)

@@ -20,6 +20,7 @@ RECOGNISED = 0.5  # the least appearance with which a doubted track goes on. Mor
 CHANGED = -2.0  # appearance that cuts any track
 WEAK_FIT = 5.0  # the least for a weak box, which no embedding vouches for
 FORBIDDEN = -100.0
+AWAY = 0.95  # seconds unseen, after which only an embedding can recognise someone
 SHARED = 0.3  # of a box
 
 
@@ -47,7 +48,7 @@ def log_odds(tracks: list[Track], views: list[View], strangers: Strangers, cutti
     odds = np.array([track.kalman.log_odds(boxes) + CONTINUITY - UNCONFIRMED * (not track.key) for track in tracks])
     for row, column in np.argwhere(odds > 2 * HOPELESS):
         track, view = tracks[row], views[column]
-        looks = track.looks.log_odds(view, strangers)
+        looks = track.looks.log_odds(view, strangers, is_return=cutting and view.place.clock - track.seen > AWAY)
         least = RECOGNISED if track.is_doubted(view.place.clock) else CHANGED
         odds[row, column] += FORBIDDEN if cutting and view.is_clear and looks < least else looks
     return odds
@@ -61,8 +62,8 @@ def shared(matches: list[Match], tracks: list[Track]) -> list[bool]:
         return [False] * len(matches)
     boxes, haunts = np.array([match.view.box for match in matches]), np.array([track.haunt for track in hidden])
     covered = overlaps(boxes, haunts)[1]
-    is_other = [[match.track is not track for track in hidden] for match in matches]
-    return ((covered > SHARED) & is_other).any(1).tolist()
+    have_met = [[track is not other and track.born <= other.seen for other in hidden] for track, _, _ in matches]
+    return ((covered > SHARED) & have_met).any(1).tolist()
 
 
 def match_sure(

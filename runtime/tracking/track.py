@@ -18,6 +18,8 @@ WAIT_FOR_GOOD_VIEW = 0.95
 PIECE_EVERY = 3.95
 MEMORY = 1.95  # of a track that is not confirmed
 FEWEST_HITS = 3  # a box that lasts less is the detector's slip, unless frames are far apart
+LASTS = 0.95  # seconds that fewer hits must stand for; twice that for a glimpse of someone half in view
+UPRIGHT = 1.8  # height over width
 LEAVING_SPEED = 0.1  # heights a second
 ROUGH = 2.0  # times the usual noise, in a weak or overlapped box
 
@@ -96,7 +98,8 @@ class Track:
     def has_lasted(self, interval: float) -> bool:
         if self.hits >= FEWEST_HITS:
             return self.seen - self.born > 0.15
-        return self.hits * interval > 0.95
+        width, height = sizes(self.view.box)
+        return self.hits * interval > (LASTS if height > UPRIGHT * width else 2 * LASTS)
 
     def has_moved(self, glimpse: Glimpse, others: list[np.ndarray]) -> bool:
         """Or was seen to arrive: a sign or a chair does neither."""

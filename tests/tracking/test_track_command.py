@@ -2,6 +2,8 @@ import av
 import numpy as np
 import pytest
 
+from qareid.runtime.tracking.tracker import Tracker
+
 from helpers import frame, pause, qareid, refusal, save, save_clip, walk
 
 
@@ -50,6 +52,21 @@ def test_segments_give_the_rows_of_the_whole(tmp_path, track):
     save_clip(tmp_path / "door/20250602_081500.avi", frames[:10])
     save_clip(tmp_path / "door/20250602_081501.avi", frames[10:])
     assert track(tmp_path / "door")[1][:, :2].tolist() == [[number, 1] for number in range(1, 21)]
+
+
+def test_a_live_camera_is_followed_until_interrupted(tmp_path, track, rtsp, monkeypatch):
+    def add_until_someone_appears(tracker, frame, add=Tracker.add):
+        if any(each.pieces for each in tracker.tracks):
+            raise KeyboardInterrupt
+        assert frame.number < 300
+        return add(tracker, frame)
+
+    monkeypatch.setattr(Tracker, "add", add_until_someone_appears)
+    monkeypatch.setattr("signal.signal", lambda number, handler: None)
+    result, rows = track(rtsp.publish("tracked", save_clip(tmp_path / "door.mp4", walk(0, 25))))
+    rtsp.unpublish("tracked")
+    assert result["tracklets"] == 1 and len(rows) >= 3
+    assert rtsp.PASSWORD not in str(result)
 
 
 def test_the_site_files_zones_apply(tmp_path, track):

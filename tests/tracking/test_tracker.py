@@ -212,6 +212,27 @@ def test_the_next_person_in_the_same_place_is_another(rate, seconds, pause, sque
     assert stage.people() == [[person] for person in range(6)]
 
 
+def test_someone_who_vanished_casts_no_doubt_on_whoever_comes_after():
+    stage = Stage()
+    stage.walk(0, 150, 150, 2)
+    stage.encoded = 0
+    stage.walk(1, 150, 180, 3)
+    assert stage.encoded <= 4
+
+
+def test_colours_alone_do_not_recognise_someone_who_was_away():
+    def unsure(crops):
+        """The two lie about as far apart as the boundary between one person and strangers."""
+        vector = [0.52, 0.854] if stage.count > 10 else [1, 0]
+        return Signatures(np.array([(vector,)] * len(crops), [("vector", "f4", 2)]), "unsure")
+
+    stage = Stage(encode=unsure)
+    stage.walk(0, 150, 150, 2)
+    stage.wait(2)
+    stage.walk(0, 150, 150, 2)
+    assert len(stage.tracklets()) == 2
+
+
 def test_whoever_enters_after_someone_walked_out_is_another_even_if_alike():
     stage = Stage()
     stage.walk(0, 200, 375, 2)
