@@ -94,7 +94,7 @@ def test_timestamps_that_restart_run_on(tmp_path, contents, name):
 
 @pytest.mark.parametrize("seconds", [3, 1000])
 def test_one_wild_timestamp_loses_no_footage(tmp_path, clip, seconds):
-    change = rf"setts=pts=PTS+if(eq(N\,60)\,{seconds}/TB):dts=DTS"
+    change = rf"setts=pts=PTS+if(eq(N\,60)\,{90_000 * seconds}):dts=DTS"
     _, frames = read(ffmpeg("-i", clip, *COPY, "-bsf:v", change, tmp_path / "a.ts"))
     assert max(np.diff([frame.number for frame in frames])) <= 4 and frames[-1].number > 175
 
