@@ -72,7 +72,7 @@ class Recipe:
 
     learns: Literal["both", "appearance", "body"] = "both"  # which half of a model with two scores
     taught: Literal["appearance", "body"] = "appearance"  # and which half a teacher teaches
-    lessons_per_image: float = 3.5  # altered pictures that the teacher labels
+    lessons_per_image: float = 3.0  # altered pictures that the teacher labels
     unlabelled_share: float = 0.35  # of those
     teacher_weight: float = 8.0
 
