@@ -12,7 +12,8 @@ from torch.utils.data import default_convert
 from qareid.runtime.evaluation.datasets import load_dataset
 from qareid.runtime.inference.bundle import DEFAULT_CHECKPOINT
 from qareid.train.config import PRESETS
-from qareid.train.loop import Run, best_device, mixed_precision
+from qareid.train.devices import best_device, mixed_precision
+from qareid.train.loop import Run
 from qareid.train.model.encoder import Encoder
 from qareid.train.reid_task import Extras, ReidTask, new_model
 

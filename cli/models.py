@@ -28,7 +28,7 @@ def evaluate(arguments: Namespace) -> Result:
     if arguments.clothes:
         protocols = {name: replace(protocol, clothes=arguments.clothes) for name, protocol in protocols.items()}
     if arguments.checkpoint:
-        from qareid.train.loop import best_device
+        from qareid.train.devices import best_device
         from qareid.train.model.network import QaReid
 
         engine = QaReid.load(arguments.checkpoint).to(best_device()).engine()

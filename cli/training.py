@@ -53,7 +53,7 @@ def train(arguments: Namespace) -> Result:
     from qareid.train import reid_task
     from qareid.train.config import PRESETS
     from qareid.train.data.people import pooled_samples, split_people
-    from qareid.train.loop import best_device
+    from qareid.train.devices import best_device
     from qareid.train.model.network import QaReid
 
     if arguments.masks and len(arguments.datasets) > 1:

@@ -11,7 +11,7 @@ from qareid.runtime.support.command import is_first_process
 from qareid.runtime.support.progress import log
 from qareid.train.config import Config
 from qareid.train.data.masks import MaskFolder
-from qareid.train.loop import best_device
+from qareid.train.devices import best_device
 from qareid.train.model.network import QaReid
 from qareid.train.reid_task import new_model, train
 

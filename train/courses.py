@@ -22,6 +22,8 @@ from qareid.train.model.network import QaReid
 from qareid.train.teaching.lessons import MAP_CHANNELS
 
 NEIGHBOURS = 12
+SAMPLED_ALBUMS = 512
+WHITENING = 0.6  # 1 would give the map's faintest channels, which are mostly noise, the weight of its strongest
 
 
 class Course(nn.Module):
@@ -87,6 +89,23 @@ class PeopleCourse(Course):
         return PersonBatches(self.people, self.parts_of, self.neighbours.cpu().numpy(), self.config, rank)
 
 
+class TellingPart(nn.Module):
+    """Most of a teacher's map says where people usually stand. This leaves what sets one apart, as a unit vector."""
+
+    usual: Tensor
+    gain: Tensor
+
+    def __init__(self, maps: np.ndarray) -> None:
+        super().__init__()
+        sample = torch.tensor(maps[:SAMPLED_ALBUMS], dtype=torch.float32).flatten(0, 1)
+        self.register_buffer("usual", sample.mean(0), persistent=False)
+        deviation = (sample - self.usual).square().mean((0, 1, 2)).sqrt()
+        self.register_buffer("gain", (deviation + 1e-3) ** -WHITENING, persistent=False)
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return functional.normalize(((maps - self.usual) * self.gain).flatten(1))
+
+
 class AlbumCourse(Course):
     """Matches within albums, and a teacher's embeddings and maps, for either half."""
 
@@ -96,6 +115,7 @@ class AlbumCourse(Course):
         self.images = sum(map(len, albums.people)) if lessons is None else len(lessons) * config.images_per_person
         width = config.appearance_width if half == "appearance" else config.fusion_width
         self.to_map = None if lessons is None else nn.Conv2d(width, MAP_CHANNELS, 1)
+        self.telling = None if lessons is None else TellingPart(lessons["maps"])
 
     def look(self, model: QaReid, images: Tensor) -> tuple[Half, Matcher]:
         if self.half == "appearance" and model.appearance_matcher:
@@ -118,10 +138,12 @@ class AlbumCourse(Course):
             if self.config.matching != "vector":
                 rankings.append(matcher.within(half))
                 terms |= matcher_losses(rankings[-1], same, weights, self.config)
-            if guessed_map is not None:
+            if guessed_map is not None and self.telling:
                 theirs, weight = batch["teacher_vectors"], self.config.teacher_weight
                 terms["embedding"] = weight * losses.imitation_loss(half.vector, theirs)
-                terms["map"] = weight * losses.imitation_loss(guessed_map, batch["teacher_maps"])
+                terms["map"] = weight * losses.imitation_loss(
+                    guessed_map.flatten(1), self.telling(batch["teacher_maps"])
+                )
                 terms["neighbours"] = torch.stack([losses.neighbour_loss(each, theirs) for each in rankings]).sum()
         return {f"{self.half}.{name}": term for name, term in terms.items()}
 

@@ -1,22 +1,21 @@
 """The training loop: mixed precision, many processes, and a state on disk from which it resumes."""
 
-import atexit
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 from pathlib import Path
 from typing import Any, Self
 
 import torch
-from torch import Tensor, distributed, nn
+from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset
 
 from qareid.runtime.errors import FileError, QaReidError
 from qareid.runtime.support.progress import log
 from qareid.train.checkpoint import Checkpoint, load_strictly
 from qareid.train.config import Config
+from qareid.train.devices import best_device, has_native_bfloat16, join_processes, mixed_precision
 from qareid.train.optimizers import learning_rate, make_optimizers
 from qareid.train.winograd import train_with_winograd
 
@@ -52,44 +51,6 @@ class Task(nn.Module):
         raise NotImplementedError
 
 
-def best_device() -> torch.device:
-    return torch.device(f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if torch.cuda.is_available() else "cpu")
-
-
-def has_native_bfloat16(device: torch.device) -> bool:
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.cpu._is_avx512_bf16_supported()
-
-
-def mixed_precision(device: torch.device) -> torch.autocast:
-    return torch.autocast(device.type, torch.bfloat16, enabled=has_native_bfloat16(device))
-
-
-def join_processes(device: torch.device) -> tuple[int, int]:
-    """This process's rank, and how many there are. Under torchrun they join, once."""
-    if "WORLD_SIZE" not in os.environ:
-        return 0, 1
-    if not distributed.is_initialized():
-        if device.type == "cuda":
-            torch.cuda.set_device(device)
-        # The others wait while the first labels, validates or evaluates.
-        distributed.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=timedelta(hours=24))
-        atexit.register(distributed.destroy_process_group)
-    return distributed.get_rank(), distributed.get_world_size()
-
-
-@contextmanager
-def first_process_first() -> Iterator[None]:
-    """The first process fills a cache, and the others then find it full."""
-    rank, processes = join_processes(best_device())
-    if rank > 0:
-        distributed.barrier()
-    yield
-    if rank == 0 and processes > 1:
-        distributed.barrier()
-
-
 class Run:
     """One training run in the folder `out`, resumed if the folder holds its state."""
 
@@ -111,7 +72,11 @@ class Run:
         self.state_path.parent.mkdir(parents=True, exist_ok=True)
         if self.state_path.exists():
             self.resume()
-        forward = nn.parallel.DistributedDataParallel(self.task) if self.processes > 1 else self.task
+        forward = (
+            nn.parallel.DistributedDataParallel(self.task, forward_sync_buffers=False)
+            if self.processes > 1
+            else self.task
+        )
         while self.step < self.steps:
             epoch = self.step // epoch_steps
             batches = self.task.batches(self.rank, new_epoch=self.step % epoch_steps == 0)

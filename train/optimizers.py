@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from qareid.train.config import Config
+from qareid.train.devices import has_native_bfloat16
 
 DECAY_EPOCHS = 40  # section 3.1
 
@@ -13,7 +14,7 @@ DECAY_EPOCHS = 40  # section 3.1
 class Muon(torch.optim.Optimizer):
     """Momentum with orthogonalised updates (Jordan et al., 2024), scaled to share AdamW's learning rate.
 
-    PyTorch's own takes no convolutions and works in BF16, which many CPUs only emulate.
+    PyTorch's own takes no convolutions and works only in BF16, which many CPUs emulate.
     """
 
     def __init__(self, weights: Iterable[Tensor], lr: float, weight_decay: float) -> None:
@@ -25,17 +26,22 @@ class Muon(torch.optim.Optimizer):
             for weight in group["params"]:
                 momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight))
                 momentum.lerp_(weight.grad, 0.1)
-                update = orthogonalise(weight.grad.lerp(momentum, 0.9).flatten(1))
+                direction = weight.grad.lerp(momentum, 0.9).flatten(1)
+                update = orthogonalise(direction.bfloat16() if has_native_bfloat16(weight.device) else direction)
                 weight.mul_(1 - group["lr"] * group["weight_decay"])
                 weight.sub_(update.reshape(weight.shape), alpha=group["lr"] * 0.2 * max(update.shape) ** 0.5)
 
 
 def orthogonalise(matrix: Tensor) -> Tensor:
-    """Newton-Schulz steps that bring every singular value near 1. They work on the Gram matrix, which is small."""
+    """Newton-Schulz steps that bring every singular value near 1."""
     if matrix.shape[0] > matrix.shape[1]:
         return orthogonalise(matrix.T).T
     matrix = matrix / (matrix.norm() + 1e-12)
-    gram = matrix @ matrix.T
+    if matrix.dtype == torch.bfloat16:
+        for _ in range(5):
+            matrix = newton_schulz_step(matrix @ matrix.T) @ matrix
+        return matrix
+    gram = matrix @ matrix.T  # FP32 is exact enough to take all the steps on this, which is far smaller
     steps = [newton_schulz_step(gram)]
     for _ in range(4):
         gram = steps[-1] @ gram @ steps[-1]

@@ -13,7 +13,6 @@ from torch.utils.data import Dataset
 from qareid.runtime.errors import QaReidError
 from qareid.runtime.evaluation.datasets import Protocol, Sample
 from qareid.runtime.evaluation.scoring import evaluate, with_swapped
-from qareid.runtime.support.progress import log
 from qareid.train.checkpoint import Checkpoint, load_strictly
 from qareid.train.config import Config
 from qareid.train.courses import AlbumCourse, Course, PeopleCourse
@@ -21,7 +20,8 @@ from qareid.train.data.albums import Albums
 from qareid.train.data.masks import MaskFolder
 from qareid.train.data.parsing import ParsedPictures
 from qareid.train.data.people import split_people
-from qareid.train.loop import Batch, Run, Task, best_device, first_process_first
+from qareid.train.devices import best_device, first_process_first
+from qareid.train.loop import Batch, Run, Task
 from qareid.train.model.encoder import SHARED_STAGE
 from qareid.train.model.network import QaReid
 from qareid.train.teaching.lessons import lessons_folder, open_lessons, prepare_lessons
@@ -158,23 +158,28 @@ def new_model(config: Config, parser: Path) -> QaReid:
 def model_to_fine_tune(path: Path, recipe: Config, settings: list[str], parser: Path | None = None) -> QaReid:
     """A checkpoint's architecture and weights, with a preset's way of training.
 
-    Heads that `settings` add or resize start afresh. Everything else must fit.
+    `settings` may add a second score, or resize the heads, which keep what overlaps. Everything else must fit.
     """
     start = Checkpoint.read(path, "model")
     config = replace(recipe.with_architecture_of(start.config), pretrained=False).override(settings)
     model = new_model(config, parser or path)
-    own = model.state_dict()
-    misfits = [name for name in own if name not in start.tensors or start.tensors[name].shape != own[name].shape]
-    afresh = tuple(head for head in HEADS if any(name.startswith(head) for name in misfits))
-    kept = {
-        name: own[name] if name.startswith(("encoder.parser.", *afresh)) else start.tensors.get(name) for name in own
-    }
-    load_strictly(model, {name: tensor for name, tensor in kept.items() if tensor is not None}, path)
-    if afresh:
-        log(f"These start afresh, since the settings change them: {', '.join(head.strip('.') for head in afresh)}")
-    if model.encoder.appearance and "encoder.appearance." in afresh:
+    weights = {name: tensor for name, tensor in start.tensors.items() if not name.startswith("encoder.parser.")}
+    for name, own in model.state_dict().items():
+        if name.startswith("encoder.parser."):
+            weights[name] = own
+        elif name.startswith(HEADS):
+            weights[name] = overlay(own, weights.get(name, own))
+    load_strictly(model, weights, path)
+    if model.encoder.appearance and not start.config.changed_dims:
         model.encoder.appearance.trunk[0] = model.encoder.branches["rgb"].trunk.copy_after(SHARED_STAGE)
     return model
+
+
+def overlay(fresh: Tensor, trained: Tensor) -> Tensor:
+    shared = tuple(slice(min(sizes)) for sizes in zip(fresh.shape, trained.shape, strict=True))
+    result = fresh.clone()
+    result[shared] = trained[shared]
+    return result
 
 
 def train(

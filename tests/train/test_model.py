@@ -87,12 +87,13 @@ def test_a_batch_matches_itself_as_it_would_another():
 
 
 @pytest.mark.parametrize("shape", [(32, 288), (96, 48)])
-def test_muon_keeps_directions_and_evens_out_their_lengths(shape):
+@pytest.mark.parametrize(("kind", "slack"), [(torch.float32, 0.01), (torch.bfloat16, 0.1)])
+def test_muon_keeps_directions_and_evens_out_their_lengths(shape, kind, slack):
     torch.manual_seed(0)
     left, _, right = torch.linalg.svd(torch.randn(shape), full_matrices=False)
-    lengths = left.T @ orthogonalise(left * torch.logspace(0, -2, min(shape)) @ right) @ right.T
+    lengths = left.T @ orthogonalise((left * torch.logspace(0, -2, min(shape)) @ right).to(kind)).float() @ right.T
     assert lengths.diagonal().min() > 0.6 and lengths.diagonal().max() < 1.25
-    assert (lengths - lengths.diagonal().diag()).abs().max() < 0.01
+    assert (lengths - lengths.diagonal().diag()).abs().max() < slack
 
 
 @pytest.mark.parametrize("size", [(10, 5), (24, 12), (1, 3)])

@@ -11,7 +11,7 @@ from qareid.runtime.inference.images import read_image, resize
 from qareid.runtime.support.cores import blocks
 from qareid.runtime.support.files import atomic_file
 from qareid.runtime.support.progress import progress
-from qareid.train.loop import mixed_precision
+from qareid.train.devices import mixed_precision
 from qareid.train.model.layers import Normalise
 from qareid.train.model.parser import PARSER_SIZE, Parser
 

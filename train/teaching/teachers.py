@@ -15,7 +15,7 @@ from qareid.runtime.inference.images import resize
 from qareid.runtime.support.cores import blocks
 from qareid.runtime.support.progress import log
 from qareid.train.config import CELL_SIZE
-from qareid.train.loop import best_device
+from qareid.train.devices import best_device
 from qareid.train.model.layers import IMAGENET_DEVIATION, IMAGENET_MEAN
 from qareid.train.model.network import QaReid
 
