@@ -36,6 +36,7 @@ class Family:
     levels: Levels = USUAL_LEVELS
     in_pixels: bool = True  # of the input; otherwise boxes are shares of its size
     letterbox: bool = True  # otherwise the image is stretched
+    pads_upright: bool = False  # stretched to a square, a portrait's people would be too wide to find
     bgr: bool = False
     mean: tuple[float, ...] = (0, 0, 0)
     deviation: tuple[float, ...] = (255, 255, 255)
@@ -160,7 +161,7 @@ def recognise(outputs: Outputs, size: tuple[int, int], metadata: Mapping[str, st
         return None
     match first(outputs).shape:
         case (_, 85, rows, columns) if (16 * columns, 16 * rows) == size or rows == columns == 22:
-            return stretched(fastestdet, FASTESTDET_LEVELS, bgr=True, tiled=True)
+            return stretched(fastestdet, FASTESTDET_LEVELS, pads_upright=True, bgr=True, tiled=True)
         case (_, 7):
             return Family(yolov7_final)
         case (_, _, _):

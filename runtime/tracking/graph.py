@@ -91,7 +91,8 @@ class Graph:
     def fitted(self, image: np.ndarray) -> tuple[np.ndarray, tuple[int, int]]:
         """The image as the graph takes it, and the width and height that it fills."""
         sides = image.shape[1::-1]
-        if self.family.letterbox:
+        is_padded = self.family.letterbox or (self.family.pads_upright and sides[1] > sides[0])
+        if is_padded:
             factor = min(np.divide(self.size, sides))
         elif self.family.any_size and not isinstance(self.image.shape[2], int):
             factor = min(np.divide(DETR_SIDES, sorted(sides)))
@@ -99,7 +100,7 @@ class Graph:
             return scaled(image, self.size), self.size
         width, height = (max(1, round(side * factor)) for side in sides)
         canvas = scaled(image, (width, height))
-        if self.family.letterbox:
+        if is_padded:
             margins = (0, self.size[1] - height, 0, self.size[0] - width)
             canvas = cv2.copyMakeBorder(canvas, *margins, cv2.BORDER_CONSTANT, value=(LETTERBOX_GREY,) * 3)
         return canvas, (width, height)
@@ -115,4 +116,5 @@ class Graph:
         boxes, scores = found = family.decode(self.run(planes))
         self.check(family, found)
         likely = scores >= family.levels.weak
-        return np.column_stack([boxes[likely] / (filled * 2 if family.in_pixels else 1), scores[likely]])
+        pixels = boxes[likely] * (1 if family.in_pixels else canvas.shape[1::-1] * 2)
+        return np.column_stack([pixels / (filled * 2), scores[likely]])

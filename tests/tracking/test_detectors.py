@@ -141,6 +141,11 @@ def test_fastestdet_output_gives_people(tmp_path):
     np.testing.assert_allclose(fastestdet(tmp_path, 11, 11, [0.1, 0.5])(PICTURE), [[288, 100, 352, 300, 1]])
 
 
+def test_fastestdet_sees_an_upright_frame_unstretched(tmp_path):
+    upright = np.zeros((400, 300, 3), np.uint8)
+    np.testing.assert_allclose(fastestdet(tmp_path, 11, 11, [0.1, 0.5])(upright), [[180, 100, 220, 300, 1]])
+
+
 def test_large_frames_are_tiled_where_something_moved(tmp_path):
     large, detector = np.zeros((1080, 1920, 3), np.uint8), fastestdet(tmp_path, 11, 11, [0.05, 0.1])
     assert len(detector(large)) == 3 * 5
