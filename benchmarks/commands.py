@@ -8,7 +8,7 @@ import tempfile
 from argparse import ArgumentParser
 from pathlib import Path
 
-import cv2
+import av
 import numpy as np
 
 from qareid.runtime import Engine, read_image
@@ -29,8 +29,10 @@ gallery, photo = Gallery(sys.argv[1]), read_image(sys.argv[2])
 store, noise = gallery.store, np.random.default_rng(0).integers(126, 131, 2**20, np.uint8).tobytes()
 while (count := store.value("SELECT count(*) FROM sightings")) < 1_000_000:
     with store.transaction():
-        store.execute("INSERT INTO sightings SELECT NULL, visit, file, photo, camera, time, offset, box, "
-                      "substr(?, 1 + abs(random() % 1000000), length(vector)) FROM sightings LIMIT ?",
+        store.execute("INSERT INTO sightings (tracklet, recording, camera, time, utc_offset, box, vector, "
+                      "changed_vector) SELECT tracklet, recording, camera, time, utc_offset, box, "
+                      "substr(?1, 1 + abs(random() % 1000000), length(vector)), "
+                      "substr(?1, 1 + abs(random() % 1000000), length(changed_vector)) FROM sightings LIMIT ?2",
                       (noise, 1_000_000 - count))
 print(json.dumps([np.median(timings(lambda: gallery.search(photo), 2)), peak_memory_mb()]))
 """
@@ -98,8 +100,8 @@ def main() -> None:
         rows.append(["`Gallery.search`, 1,000,000 sightings, once loaded", f"{milliseconds:.0f} ms", memory, ""])
         if arguments.clip:
             (scratch / "clips").mkdir()
-            capture = cv2.VideoCapture(shutil.copy(arguments.clip, scratch / "clips"))
-            length = capture.get(cv2.CAP_PROP_FRAME_COUNT) / capture.get(cv2.CAP_PROP_FPS)
+            with av.open(shutil.copy(arguments.clip, scratch / "clips")) as container:
+                length = container.duration / av.time_base
             detector = ["--detector", arguments.detector] if arguments.detector else []
             seconds = add(
                 f"`run`, a clip of {length:.0f} s", "run", scratch / "clips", "--gallery", scratch / "clip", *detector

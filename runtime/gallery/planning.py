@@ -80,7 +80,6 @@ class Plan:
 
     def elsewhere(self, file: File) -> sqlite3.Row | None:
         """The same bytes under two cameras are two sightings. A file that has moved, or a copied folder's, is not."""
-        relative = file.path.relative_to(file.root).parts
         same = (
             recordings.twins(self.store, file.size, file.hash()) if recordings.has_size(self.store, file.size) else []
         )
@@ -93,6 +92,7 @@ class Plan:
             if twin["id"] not in self.moved and not self.is_in_place(twin):
                 self.moved.add(twin["id"])
                 return twin
+            relative = file.path.relative_to(file.root).parts
             if not old.is_relative_to(file.root) and old.parts[-len(relative) :] == relative:
                 return twin
         for clip in renamed:
