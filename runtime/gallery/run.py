@@ -47,7 +47,8 @@ class Run:
         if cameras:
             stage.finding.detector()  # a missing one is an error now, not at the first frame
         self.feeds = Feeds(store.folder, stage, archive, cameras, options.again)
-        self.appender, self.tally = Appender(store), Tally(store, self.feeds)
+        self.appender = Appender(store)
+        self.tally = Tally(store, self.feeds, [source.name for source in sources if source.name])
         self.announcer = Announcer(store, options.on_event)
         self.announcer.take_over([camera.name for camera in cameras])
         self.is_endless = self.feeds.is_endless

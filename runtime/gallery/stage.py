@@ -27,7 +27,7 @@ BATCH = 64  # crops that are encoded, and stored, together
 LONGEST_WAIT = 1.0  # seconds before a smaller batch is
 READINGS_AHEAD = 256
 STILLS_AT_ONCE = 32  # on one thread, since each takes less time than starting one
-LONGEST_SILENCE = 3.0  # seconds without a frame, after which a live camera's tracklets end
+SILENCE = 3.0  # seconds without a frame, after which a live camera's tracklets end
 
 type Task = tuple[Recording, Lane, bool]  # and whether the lane stays open afterwards
 
@@ -92,12 +92,15 @@ class Stage:
 
     def follow(self, camera: LiveCamera) -> Generator[Reading]:
         """Until the camera is stopped."""
-        tracker, heard = self.new_tracker(camera.source.name or ""), time.monotonic()
+        tracker = self.new_tracker(camera.name)
+        heard, patience = time.monotonic(), SILENCE
         for frame in camera.frames():
-            if frame:
-                pieces, heard = tracker.add(frame), time.monotonic()
+            silence = time.monotonic() - heard
+            if frame:  # a camera may give only a frame every few seconds
+                heard, patience = time.monotonic(), min(max(SILENCE, 1.5 * silence), 2 * SILENCE)
+                pieces = tracker.add(frame)
             else:
-                pieces = tracker.flush() if time.monotonic() - heard > LONGEST_SILENCE else []
+                pieces = tracker.flush() if silence > patience else []
             if pieces:
                 yield Reading(pieces=pieces)
         yield Reading(pieces=tracker.flush())

@@ -1,7 +1,7 @@
 """What a run says of itself."""
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import asdict
 from typing import cast
 
@@ -11,7 +11,7 @@ from qareid.runtime.gallery.readings import Reading
 from qareid.runtime.gallery.reports import PAGE
 from qareid.runtime.results import CameraStatus, Remark, RunResult
 from qareid.runtime.sources.archive import condense
-from qareid.runtime.store.recordings import file_problems
+from qareid.runtime.store.recordings import file_problems, has_camera
 from qareid.runtime.store.store import Store
 from qareid.runtime.support.progress import warn
 from qareid.runtime.tracking.detector import DetectorMissingError
@@ -24,8 +24,9 @@ def remarks(errors: Iterable[FileError]) -> list[Remark]:
 
 
 class Tally:
-    def __init__(self, store: Store, feeds: Feeds) -> None:
-        self.store, self.feeds = store, feeds
+    def __init__(self, store: Store, feeds: Feeds, named: Collection[str]) -> None:
+        """`named` are the cameras that the sources name."""
+        self.store, self.feeds, self.named = store, feeds, named
         self.opened = self.read = self.expired = 0  # the last two since a watcher's last result
         self.notices: deque[FileError] = deque(maxlen=MOST_NOTICES)
         self.ever_read = False
@@ -88,12 +89,15 @@ class Tally:
         if len(news) > MOST_LOGGED:
             warn(f"and {len(news) - MOST_LOGGED:,} more")
 
-    def hints(self) -> list[FileError]:
-        finding, count = self.feeds.stage.finding, self.feeds.of_unknown_method
-        if not (count and (finding.chosen or finding.input != "auto")):
-            return []
-        hint = f"{count:,} files were read by an earlier release; --again reads them with this --detector and --input"
-        return [FileError(self.store.folder, hint)]
+    def hints(self) -> Iterator[FileError]:
+        stage, count, folder = self.feeds.stage, self.feeds.of_unknown_method, self.store.folder
+        if count and (stage.finding.chosen or stage.finding.input != "auto"):
+            yield FileError(
+                folder, f"{count:,} files were read by an earlier release; --again reads them with these options"
+            )
+        for name in stage.site.zones.keys() - {*self.named, *self.feeds.listing.cameras.values()}:
+            if not has_camera(self.store, name):
+                yield FileError(folder, f"the site file has zones for '{name}', and no camera is called so")
 
     def keep_for_the_report(self, result: RunResult) -> None:
         """It goes on showing the latency of the last run that had work."""

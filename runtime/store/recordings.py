@@ -66,6 +66,10 @@ def last_reading(store: Store, path: str) -> sqlite3.Row | None:
     return store.row(f"{query} WHERE path = ?", os.fsencode(path))
 
 
+def has_camera(store: Store, camera: str) -> bool:
+    return bool(store.value("SELECT 1 FROM recordings WHERE camera = ? LIMIT 1", as_text(camera)))
+
+
 def has_size(store: Store, size: int) -> bool:
     return bool(store.value("SELECT 1 FROM recordings WHERE size = ? LIMIT 1", size))
 

@@ -152,10 +152,11 @@ def test_crops_dated_by_their_files_are_never_one_visit(gallery, tmp_path):
 def test_several_sources_named_or_not_and_a_site_file(tmp_path, detector):
     folder = save(tmp_path / "a/x.jpg", crop(0)).parent
     clip, still = save_clip(tmp_path / "b/y.mp4", walk(1)), save(tmp_path / "c/z.png", frame((2, 40), (3, 300)))
-    zones = "[cameras.gate]\nsource = 'c'\nignore = [[0.5, 0], [1, 0], [1, 1], [0.5, 1]]"
+    zones = "[cameras.gate]\nsource = 'c'\nignore = [[0.5, 0], [1, 0], [1, 1], [0.5, 1]]\n[cameras.gaet]"
     (tmp_path / "site.toml").write_text(zones)
     options = ["--gallery", tmp_path / "g", "--detector", detector]
-    assert qareid("run", folder, f"porch={clip}", "--site", tmp_path / "site.toml", *options)["read"] == 3
+    result = qareid("run", folder, f"porch={clip}", "--site", tmp_path / "site.toml", *options)
+    assert result["read"] == 3 and ["'gaet'" in each["reason"] for each in result["notices"]] == [True]
     with Gallery(tmp_path / "g") as gallery:
         seen = {(each["camera"], each["source"], each["box"][0] < 240) for each in gallery.sightings()}
     assert seen == {("a", str(folder / "x.jpg"), True), ("porch", str(clip), True), ("gate", str(still), True)}
