@@ -35,7 +35,7 @@ def main() -> None:
 
     def trunks(encoder: Encoder) -> float:
         with mixed_precision(run.device):
-            total = sum(branch(pixels)[-1].mean() for branch in encoder.branches.values())
+            total = sum(branch(pixels).mean() for branch in encoder.branches.values())
         total.backward()
         return total.item()
 

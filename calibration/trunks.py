@@ -5,7 +5,7 @@ The parser stays in floating point. It is small, and rounding moves its hard mas
 
 import onnx
 
-TRUNK_PREFIXES = ("branches.", "appearance.trunk.")
+TRUNK_PREFIXES = ("branches.", "appearance.branch.")
 BETWEEN_CONVOLUTIONS = ("Add", "Clip", "MaxPool", "Relu")
 
 

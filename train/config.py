@@ -6,7 +6,7 @@ from typing import Any, Literal, Self, get_args
 from qareid.runtime.errors import QaReidError
 
 CELL_SIZE = 16  # pixels per side of a feature cell
-LATER_SETTINGS = ("standardise", "changed_dims", "appearance_width", "body_share", "change_cost")  # than format 1
+LATER_SETTINGS = ("changed_dims", "appearance_width", "body_share", "change_cost")  # than format 1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +29,6 @@ class Architecture:
     head_width: int = 32
     vector_weight: float = 0.0  # of the embeddings' cosine in a score
 
-    standardise: bool = False  # each picture's own mean and contrast are taken off before the RGB trunk
     changed_dims: int = 0  # of the `changed` score's own embedding. 0: one score, as in the paper.
     appearance_width: int = 512
     body_share: float = 0.3  # of the `changed` score that counts beside a matching outfit
@@ -124,7 +123,6 @@ EDGE = Config(
     vector_dims=128,
     quality_strength=0.0,
     vector_weight=10.0,
-    standardise=True,
     changed_dims=64,
     frozen_convolutions=5,
     epochs=18,

@@ -118,8 +118,8 @@ class AlbumCourse(Course):
         self.telling = None if lessons is None else TellingPart(lessons["maps"])
 
     def look(self, model: QaReid, images: Tensor) -> tuple[Half, Matcher]:
-        if self.half == "appearance" and model.appearance_matcher:
-            return model.encoder.appearance_alone(images), model.appearance_matcher
+        if self.half == "appearance" and model.encoder.appearance and model.appearance_matcher:
+            return model.encoder.appearance(model.encoder.normalise(images)), model.appearance_matcher
         return model.encoder(images, with_appearance=False).halves[0], model.matcher
 
     def forward(self, model: QaReid, batch: Batch) -> dict[str, Tensor]:

@@ -22,7 +22,7 @@ from qareid.train.data.parsing import ParsedPictures
 from qareid.train.data.people import split_people
 from qareid.train.devices import best_device, first_process_first
 from qareid.train.loop import Batch, Run, Task
-from qareid.train.model.encoder import SHARED_STAGE
+from qareid.train.model.layers import Trunk
 from qareid.train.model.network import QaReid
 from qareid.train.teaching.lessons import lessons_folder, open_lessons, prepare_lessons
 
@@ -129,13 +129,12 @@ def part_finder(
 def freeze_what_is_not_learnt(model: QaReid) -> None:
     config, encoder = model.config, model.encoder
     appearance = nn.ModuleList(filter(None, [encoder.appearance, model.appearance_matcher]))
-    for branch in encoder.branches.values():
-        branch.trunk.freeze(config.frozen_convolutions)
-    if config.learns != "both" and encoder.appearance:  # the half that rests must find the shared layers as they were
-        nn.ModuleList(encoder.branches["rgb"].trunk.blocks_to(SHARED_STAGE)).requires_grad_(False)
     if config.learns == "appearance":
         model.requires_grad_(False)
     appearance.requires_grad_(config.learns != "body")
+    for trunk in encoder.modules():
+        if isinstance(trunk, Trunk):
+            trunk.freeze(config.frozen_convolutions)
     if config.matching == "vector":
         unused = [
             model.matcher,
@@ -171,7 +170,7 @@ def model_to_fine_tune(path: Path, recipe: Config, settings: list[str], parser: 
             weights[name] = overlay(own, weights.get(name, own))
     load_strictly(model, weights, path)
     if model.encoder.appearance and not start.config.changed_dims:
-        model.encoder.appearance.trunk[0] = model.encoder.branches["rgb"].trunk.copy_after(SHARED_STAGE)
+        model.encoder.appearance.branch.trunk.load_state_dict(start.section("encoder.branches.rgb.trunk."))
     return model
 
 

@@ -9,7 +9,7 @@ from qareid.runtime.errors import QaReidError
 from qareid.train.ablation import ROWS
 from qareid.train.config import EDGE, PAPER
 from qareid.train.losses import matching_loss, triplet_loss
-from qareid.train.model.encoder import SHARED_STAGE, AttentionFusion, matching_cells, quality_weights
+from qareid.train.model.encoder import AttentionFusion, matching_cells, quality_weights
 from qareid.train.model.layers import standardise
 from qareid.train.model.matcher import Matcher, Side, bidirectional_maxima, either_score, maxima_within
 from qareid.train.model.network import QaReid
@@ -129,13 +129,6 @@ def test_the_parsing_branch_sees_only_hair_and_skin():
     maps = encoder(images, parts).branches
     torch.testing.assert_close(*maps["parsing"])
     assert not torch.allclose(*maps["rgb"])
-
-
-@pytest.mark.parametrize("trunk", ["resnet18", "mobilenetv4_conv_small"])
-def test_the_appearance_half_starts_as_the_rest_of_the_rgb_trunk(trunk):
-    encoder = QaReid(replace(EDGE, rgb_trunk=trunk)).eval().encoder
-    stages = encoder.rgb_stages(torch.randn(2, 3, 160, 64))
-    torch.testing.assert_close(encoder.appearance.trunk[0](stages[SHARED_STAGE]), stages[-1])
 
 
 def test_the_appearance_half_ignores_a_cameras_gain_and_cast():

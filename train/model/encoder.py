@@ -1,9 +1,9 @@
 """Section 2.1: the body mask, two branches and their fusion; then the signature that the matcher compares.
 
-A model with two scores adds an appearance half, which forks from the RGB trunk and is free to look at clothes.
+A model with two scores adds an appearance half, with a trunk of its own that is free to look at clothes.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -15,7 +15,6 @@ from qareid.train.model.layers import Normalise, Trunk, conv_block, standardise
 from qareid.train.model.parser import Parser
 
 STRIPES = 4  # an embedding pools this many bands, head to feet
-SHARED_STAGE = 1  # the last of the RGB trunk that serves both halves
 
 
 class Half(NamedTuple):
@@ -41,10 +40,10 @@ class Branch(nn.Module):
         self.trunk = Trunk(trunk, stage, pretrained)
         self.adapter = nn.Identity() if self.trunk.widths[-1] == width else conv_block(self.trunk.widths[-1], width, 1)
 
-    def forward(self, images: Tensor, last: int | None = None) -> list[Tensor]:
+    def forward(self, images: Tensor) -> Tensor:
         if self.trunk.stride < CELL_SIZE:
             images = functional.avg_pool2d(images, CELL_SIZE // self.trunk.stride)
-        return self.trunk(images, last)
+        return self.adapter(self.trunk(images)[-1])
 
 
 class AttentionFusion(nn.Module):
@@ -95,12 +94,12 @@ class Describer(nn.Module):
 
 
 class Appearance(Describer):
-    def __init__(self, config: Architecture, rgb: Trunk) -> None:
+    def __init__(self, config: Architecture, pretrained: bool) -> None:
         super().__init__(config, config.appearance_width, config.vector_dims)
-        self.trunk = nn.Sequential(rgb.copy_after(SHARED_STAGE), conv_block(rgb.widths[-1], config.appearance_width, 1))
+        self.branch = Branch(config.rgb_trunk, config.rgb_stage, config.appearance_width, pretrained)
 
-    def forward(self, shared: Tensor) -> Half:
-        return self.describe(self.trunk(shared))
+    def forward(self, pixels: Tensor) -> Half:
+        return self.describe(self.branch(standardise(pixels)))
 
 
 class Encoder(Describer):
@@ -109,32 +108,22 @@ class Encoder(Describer):
         super().__init__(config, width, config.changed_dims or config.vector_dims)
         self.normalise = Normalise()
         self.parser = Parser(config.parser_trunk).requires_grad_(False).eval()
-        rgb = Branch(config.rgb_trunk, config.rgb_stage, width, pretrained)
-        self.branches: Any = nn.ModuleDict({"rgb": rgb})
+        self.branches = nn.ModuleDict({"rgb": Branch(config.rgb_trunk, config.rgb_stage, width, pretrained)})
         if config.parsing_trunk:
             self.branches["parsing"] = Branch(config.parsing_trunk, config.parsing_stage, width, pretrained)
         self.fusion = AttentionFusion(width) if config.parsing_trunk and config.attention else None
-        self.appearance = Appearance(config, rgb.trunk) if config.changed_dims else None
-
-    def rgb_stages(self, pixels: Tensor, last: int | None = None) -> list[Tensor]:
-        return self.branches["rgb"](standardise(pixels) if self.config.standardise else pixels, last)
-
-    def appearance_alone(self, images: Tensor) -> Half:
-        assert self.appearance
-        return self.appearance(self.rgb_stages(self.normalise(images), SHARED_STAGE)[-1])
+        self.appearance = Appearance(config, pretrained) if config.changed_dims else None
 
     def forward(self, images: Tensor, parts: Tensor | None = None, with_appearance: bool = True) -> Encoding:
         """`images` are B x H x W x 3 uint8 RGB. `parts` stand in for the parser's, if given."""
         pixels = self.normalise(images)
         parts = self.parser(pixels).argmax(1) if parts is None else parts
         body = functional.interpolate((parts[:, None] >= int(Part.HAIR)).float(), pixels.shape[2:])
-        stages = {"rgb": self.rgb_stages(pixels)}
-        if "parsing" in self.branches:
-            stages["parsing"] = self.branches["parsing"](pixels * body)
-        maps = {name: branch.adapter(stages[name][-1]) for name, branch in self.branches.items()}
+        views = {"rgb": pixels, "parsing": pixels * body}
+        maps = {name: branch(views[name]) for name, branch in self.branches.items()}
         combined = self.fusion(*maps.values()) if self.fusion else torch.stack(list(maps.values())).sum(0)
         strength = self.config.quality_strength
         halves = [self.describe(combined, quality_weights(body, strength) if strength else None)]
         if self.appearance and with_appearance:
-            halves.insert(0, self.appearance(stages["rgb"][SHARED_STAGE]))
+            halves.insert(0, self.appearance(pixels))
         return Encoding(halves, parts, maps)

@@ -1,12 +1,11 @@
 """Pieces that the parser and the encoder share."""
 
-from collections.abc import Iterator
-from copy import deepcopy
 from typing import Any
 
 import timm
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from qareid.train.config import CELL_SIZE
 
@@ -39,20 +38,7 @@ class Normalise(nn.Module):
 
 def standardise(pixels: Tensor) -> Tensor:
     """Takes off each picture's mean and contrast, channel by channel: most of what sets one camera apart."""
-    rows = pixels.permute(0, 2, 3, 1)  # as they lie in memory
-    mean, square = (values.mean(1, keepdim=True).mean(2, keepdim=True) for values in (rows, rows * rows))
-    gain = (square - mean * mean + FLAT_VARIANCE).rsqrt()
-    mean, gain = (values.repeat(1, 1, rows.shape[2], 1) for values in (mean, gain))
-    return ((rows - mean) * gain).permute(0, 3, 1, 2)
-
-
-def blocks_in_order(module: nn.Module, prefix: str = "") -> Iterator[tuple[str, nn.Module]]:
-    """A network's children by name, with sequences opened."""
-    for name, child in module.named_children():
-        if isinstance(child, nn.Sequential):
-            yield from blocks_in_order(child, f"{prefix}{name}.")
-        else:
-            yield f"{prefix}{name}.", child
+    return functional.instance_norm(pixels, eps=FLAT_VARIANCE)
 
 
 def stop_striding(convolution: nn.Conv2d, inputs: tuple[Tensor]) -> None:
@@ -87,14 +73,5 @@ class Trunk(nn.Module):
             if convolutions >= 0 and isinstance(layer, nn.Conv2d | nn.BatchNorm2d):
                 layer.requires_grad_(False)
 
-    def blocks_to(self, stage: int) -> list[nn.Module]:
-        names, blocks = zip(*blocks_in_order(self.network), strict=True)
-        module = f"{self.network.feature_info[stage]['module']}."
-        return list(blocks[: 1 + max(place for place, name in enumerate(names) if name.startswith(module))])
-
-    def copy_after(self, stage: int) -> nn.Sequential:
-        return deepcopy(nn.Sequential(*self.blocks_to(self.stages[-1])[len(self.blocks_to(stage)) :]))
-
-    def forward(self, images: Tensor, last: int | None = None) -> list[Tensor]:
-        stages = self.stages if last is None else self.stages[: last + 1]
-        return self.network.forward_intermediates(images, indices=stages, stop_early=True, intermediates_only=True)
+    def forward(self, images: Tensor) -> list[Tensor]:
+        return self.network.forward_intermediates(images, indices=self.stages, stop_early=True, intermediates_only=True)
