@@ -51,7 +51,7 @@ def scrub(store: Store) -> None:
 
 def finish_erasing(store: Store) -> None:
     """After a kill or a full disk. If it fails again, the command that found it still goes on."""
-    if store.writable and store.setting("needs_scrub") and not store.has_another_writer():
+    if store.writable and store.setting("needs_scrub") and not store.has_another("writer"):
         try:
             scrub(store)
             update_reports(store)
@@ -78,7 +78,7 @@ def expire(store: Store, trust_clock: bool = False) -> Expiry:
             now, due = last, sure
             warn(notice)
         else:
-            store.set(last_run_at=now, last_pause=0 if is_leap else now - last)
+            store.set(last_run_at=now, last_pause=now - last)
         with store.transaction():
             erasure.revive(store, now - period)
         if erased := erase(store, due, "expiry"):

@@ -24,6 +24,7 @@ from qareid.runtime.store.people import undecided_tracklets
 from qareid.runtime.store.sightings import check_model
 from qareid.runtime.store.store import Store
 from qareid.runtime.support.background import in_background
+from qareid.runtime.support.cores import blocks
 from qareid.runtime.support.progress import progress_bar
 
 TRACKLETS_AT_ONCE, TRACKLETS_BESIDE_CAMERAS = 16_384, 128  # that are decided on in one transaction
@@ -52,7 +53,7 @@ class Run:
         self.announcer = Announcer(store, options.on_event)
         self.announcer.take_over([camera.name for camera in cameras])
         self.is_endless = self.feeds.is_endless
-        self.enriched: set[int] = set()  # tracklets from files with a person and new crops, to be decided on again
+        self.pending: set[int] = set()  # tracklets from files that have new crops, and are still to be decided on
         self.next_expiry = self.next_report = 0.0
         self.reporting: Future[None] | None = None
 
@@ -61,6 +62,8 @@ class Run:
         with nullcontext() if self.is_endless else self.store.turn("run"):  # two at once would do the same work
             adopt_model(self.store, self.stage.engine)
             self.expire(self.options.trust_clock)
+            if not self.store.has_another("run"):  # then a killed one left them
+                self.pending.update(undecided_tracklets(self.store, -1))
             with self.feeds:
                 try:
                     if self.is_endless:
@@ -137,7 +140,7 @@ class Run:
             if batch.is_live:
                 self.decide(enriched)
             else:
-                self.enriched |= enriched & self.appender.extended
+                self.pending |= enriched
         self.tally.count(batch.readings)
 
     def decide(self, tracklets: set[int]) -> None:
@@ -145,16 +148,13 @@ class Run:
             self.announcer.note(decide(self.store, self.stage.engine, tracklets))
 
     def decide_on_files(self) -> None:
-        """Also on those that a killed run left."""
         count = TRACKLETS_BESIDE_CAMERAS if self.feeds.cameras else TRACKLETS_AT_ONCE
-        while tracklets := {*undecided_tracklets(self.store, count), *self.enriched}:
-            self.enriched = set()
-            self.decide(tracklets)
+        pending, self.pending = sorted(self.pending), set()
+        for part in blocks(len(pending), count):
+            self.decide(set(pending[part]))
             if self.feeds.cameras:  # their events cannot wait
                 for _ in range(self.feeds.queue.qsize() + 1):
                     self.step(0)
-            if len(tracklets) < count:
-                return
 
     def expire(self, trust_clock: bool = False) -> None:
         self.appender.oldest, erased, notice = erasure.expire(self.store, trust_clock)

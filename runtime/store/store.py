@@ -135,9 +135,9 @@ class Store:
         finally:
             lock.release()
 
-    def has_another_writer(self) -> bool:
+    def has_another(self, role: str) -> bool:
         try:
-            with self.file_lock("writer").acquire(timeout=0.5):
+            with self.file_lock(role).acquire(timeout=0.2):
                 return False
         except TimeoutError:
             return True

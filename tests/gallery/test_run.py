@@ -10,7 +10,7 @@ from qareid.runtime import FileError, Gallery
 from qareid.runtime.synthetic import render_camera_folder
 
 from galleries import people_by_file, remarks
-from helpers import call, crop, frame, pause, qareid, refusal, save, save_clip, walk
+from helpers import call, crop, frame, pause, python, qareid, refusal, save, save_clip, walk
 
 
 def test_the_demo_keeps_strangers_apart_and_follows_a_change_of_clothes(tmp_path):
@@ -183,6 +183,12 @@ def test_the_log_and_errors_hold_no_terminal_escapes(tmp_path):
     for command in (["run", tmp_path / "in"], ["forget", "\x1b[2J"], ["search", tmp_path / "in/\x1b[2J.jpg"]):
         printed = "".join(call(*command, "--gallery", tmp_path / "g")[1:])
         assert "[2J" in printed and "\x1b" not in printed
+
+
+def test_a_run_imports_no_torch(tmp_path, detector):
+    run = ["run", save_clip(tmp_path / "a.mp4", walk(0)), "--gallery", tmp_path / "g", "--detector", detector]
+    printed = python("import sys; from qareid.cli.main import main; main(sys.argv[1:]); print(*sys.modules)", *run)
+    assert "av" in printed.split() and "torch" not in printed.split()
 
 
 def test_the_library_prints_nothing_and_closes(tmp_path, engine, capfd, caplog):

@@ -9,6 +9,7 @@ import pytest
 
 from qareid.runtime import Gallery, QaReidError
 from qareid.runtime.gallery import events, lane
+from qareid.runtime.gallery.run import Run
 from qareid.runtime.sources import archive
 
 from galleries import assert_sound, interrupt, visits
@@ -137,6 +138,20 @@ def test_other_writers_corrections_become_events(gallery, tmp_path, engine):
         ("left", "Ada", 2),
     ]
     assert (heard[4]["merged_id"], heard[4]["person_id"]) == ("P2", "P1")
+
+
+def test_a_watcher_leaves_another_runs_tracklets_to_it(gallery, tmp_path, engine, monkeypatch):
+    (tmp_path / "watched").mkdir()
+    heard, decide_on_files = [], Run.decide_on_files
+
+    def after_a_look(run):
+        if not run.is_endless:
+            with Gallery(gallery.store.folder, engine) as other:
+                assert next(other.watch(tmp_path / "watched", interval=0, on_event=heard.append))["people"] == 0
+        decide_on_files(run)
+
+    monkeypatch.setattr(Run, "decide_on_files", after_a_look)
+    assert gallery.run(save(tmp_path / "a.png", crop(0)))["people"] == 1 and heard == []
 
 
 def test_crops_from_another_tracker(gallery):
