@@ -5,8 +5,8 @@ import os
 import signal
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from datetime import date, datetime, time
+from contextlib import contextmanager
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 from threading import Event, current_thread, main_thread
@@ -14,10 +14,9 @@ from time import monotonic
 from typing import Any, TextIO
 
 from qareid import runtime
-from qareid.cli.options import add_bundle, add_command, positive
-from qareid.cli.tables import show_people, show_run, show_search
-from qareid.runtime.errors import QaReidError
-from qareid.runtime.results import Erasure, Person, RunResult
+from qareid.cli.options import add_bundle, add_command
+from qareid.cli.tables import show_run
+from qareid.runtime.results import RunResult
 from qareid.runtime.support.command import Result
 from qareid.runtime.support.progress import log
 
@@ -99,46 +98,6 @@ def log_changes(results: Iterator[RunResult]) -> RunResult:
     return result
 
 
-def search(arguments: Namespace) -> Result:
-    report = arguments.gallery / "search.html" if arguments.report is True else arguments.report
-    filters = {"cameras": arguments.camera, "since": arguments.since, "until": arguments.until}
-    filters["clothes"] = arguments.clothes
-    with open_gallery(arguments) as gallery:
-        results = gallery.search(arguments.photos, arguments.top, report=report, **filters, **reading(arguments))
-    return {"results": results} | ({"report": str(report)} if report else {})
-
-
-def enroll(arguments: Namespace) -> Person:
-    with open_gallery(arguments, create=True) as gallery:
-        return gallery.enroll(arguments.name, arguments.photos, **reading(arguments))
-
-
-def people(arguments: Namespace) -> Result | Person:
-    with open_gallery(arguments) as gallery:
-        match [arguments.change, *arguments.words]:
-            case [None]:
-                return {"people": gallery.people()}
-            case ["name", person, name]:
-                return gallery.name(person, name)
-            case ["merge", person, *others] if others:
-                return gallery.merge(person, *others)
-            case ["split", person, *sightings] if sightings:
-                return gallery.split(person, sightings)
-    raise QaReidError(f"people takes {CHANGES}")
-
-
-def forget(arguments: Namespace) -> Erasure:
-    with open_gallery(arguments) as gallery:
-        return gallery.forget(arguments.person, arguments.older_than)
-
-
-def end_of(text: str) -> datetime:
-    """A bare date includes the whole of that day."""
-    with suppress(ValueError):
-        return datetime.combine(date.fromisoformat(text), time.max)
-    return datetime.fromisoformat(text)
-
-
 def add_gallery(parser: ArgumentParser, reads_images: bool = False) -> None:
     parser.add_argument("--gallery", type=Path, required=True, metavar="DIR")
     if reads_images:
@@ -146,9 +105,6 @@ def add_gallery(parser: ArgumentParser, reads_images: bool = False) -> None:
         parser.add_argument("--detector", type=Path, metavar="FILE", help="a FastestDet, YOLO or DETR graph in ONNX")
         about = "a model's folder, or `embedded` (default: the one that the gallery was made with)"
         parser.add_argument("--bundle", type=Path, metavar="DIR", help=about)
-
-
-CHANGES = "one of: name PERSON NAME; merge PERSON PERSON...; split PERSON SIGHTING..."
 
 
 def add_commands(commands: Any) -> None:
@@ -167,33 +123,3 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("--again", action="store_true", help="look through files that were read, for people missed")
     parser.add_argument("--retain", type=float, metavar="DAYS", help="from now on, erase older sightings; 0 keeps all")
     parser.add_argument("--trust-clock", action="store_true", help="let sightings expire after a leap of the clock")
-
-    parser = add_command(commands, "search", "Find the people in some photos", search, show_search)
-    parser.add_argument("photos", type=Path, nargs="+", metavar="PHOTO")
-    add_gallery(parser, reads_images=True)
-    parser.add_argument("--top", type=positive, default=5, metavar="K", help="matches to list (default: %(default)s)")
-    parser.add_argument("--camera", action="append", default=[], help="only this camera's; may be repeated")
-    parser.add_argument("--since", type=datetime.fromisoformat, metavar="TIME", help="such as 2025-06-02T08:00")
-    parser.add_argument("--until", type=end_of, metavar="TIME")
-    about = "changed: go only by what a change of clothes leaves (default: %(default)s)"
-    parser.add_argument("--clothes", choices=["any", "changed"], default="any", help=about)
-    parser.add_argument(
-        "--report", type=Path, nargs="?", const=True, metavar="FILE", help="write a page on why they matched"
-    )
-
-    parser = add_command(commands, "enroll", "Name a person from photos", enroll, show_people)
-    parser.add_argument("name", metavar="NAME")
-    parser.add_argument("photos", type=Path, nargs="+", metavar="PHOTO")
-    add_gallery(parser, reads_images=True)
-
-    parser = add_command(commands, "people", "List people, or name, merge or split them", people, show_people)
-    parser.add_argument("change", nargs="?", choices=["name", "merge", "split"], help=CHANGES)
-    parser.add_argument(
-        "words", nargs="*", metavar="...", help="a SIGHTING is its number in sightings.csv, or its file"
-    )
-    add_gallery(parser)
-
-    parser = add_command(commands, "forget", "Erase a person, or old sightings, for good", forget)
-    parser.add_argument("person", nargs="?", metavar="PERSON")
-    parser.add_argument("--older-than", type=float, metavar="DAYS")
-    add_gallery(parser)

@@ -8,7 +8,7 @@ import sys
 from argparse import ArgumentParser
 from typing import NoReturn
 
-from qareid.cli import galleries, models, tracking, training
+from qareid.cli import galleries, models, people, tracking, training
 from qareid.runtime.errors import printable
 from qareid.runtime.support.command import execute
 
@@ -23,6 +23,7 @@ def main(argv: list[str] | None = None) -> int:
     parser = Parser("qareid", description="Find the same person across cameras, even after a change of clothes.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     galleries.add_commands(commands)
+    people.add_commands(commands)
     tracking.add_commands(commands)
     models.add_commands(commands)
     training.add_commands(commands)

@@ -15,6 +15,7 @@ from qareid.runtime.support.command import Result
 
 def evaluate(arguments: Namespace) -> Result:
     from qareid.runtime.evaluation.datasets import load_dataset
+    from qareid.runtime.evaluation.metrics import check_measurable
     from qareid.runtime.evaluation.paper import PAPER_FIGURES
     from qareid.runtime.evaluation.scoring import evaluate, with_swapped
 
@@ -27,6 +28,7 @@ def evaluate(arguments: Namespace) -> Result:
     protocols = {name: offered[name] for name in arguments.protocol or dataset.protocols}
     if arguments.clothes:
         protocols = {name: replace(protocol, clothes=arguments.clothes) for name, protocol in protocols.items()}
+    check_measurable(protocols.values())
     if arguments.checkpoint:
         from qareid.train.devices import best_device
         from qareid.train.model.network import QaReid
@@ -34,11 +36,12 @@ def evaluate(arguments: Namespace) -> Result:
         engine = QaReid.load(arguments.checkpoint).to(best_device()).engine()
     else:
         engine = runtime.Engine.load(arguments.bundle)
+    ranking = {None: "every pair scored", 0: "embeddings alone"}.get(shortlist, f"a shortlist of {shortlist}")
     return {
         "dataset": dataset.name,
         "engine": engine.describe(),
-        "ranking": {None: "every pair scored", 0: "embeddings alone"}.get(shortlist, f"a shortlist of {shortlist}"),
-        "protocols": evaluate(engine, protocols, shortlist),
+        "ranking": "re-ranked, as by search" if arguments.rerank else ranking,
+        "protocols": evaluate(engine, protocols, shortlist, arguments.rerank),
         "paper": {
             name: {"top1": top1, "mAP": mean} for name, (top1, mean) in PAPER_FIGURES.get(dataset.name, {}).items()
         },
@@ -69,6 +72,7 @@ def add_commands(commands: Any) -> None:
     add_bundle(model := parser.add_mutually_exclusive_group())
     model.add_argument("--checkpoint", type=Path, metavar="FILE", help="run this in PyTorch")
     parser.add_argument("--shortlist", type=int, metavar="K", help="match only the K nearest by embedding")
+    parser.add_argument("--rerank", action="store_true", help="rank as search does: camera biases off, and re-ranked")
     about = "general, cc, sc, or swapped: a simulated change of clothes; may be repeated (default: the data set's own)"
     parser.add_argument("--protocol", action="append", default=[], metavar="NAME", help=about)
     about = "the score to rank by (default: changed for cc and swapped, and any for the others)"
@@ -84,7 +88,9 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("--images", type=Path, metavar="FOLDER", help="compare on these crops")
 
     parser = add_command(commands, "calibrate", "Fit the thresholds for 'same person' to your site", calibrate)
-    parser.add_argument("folder", type=Path, metavar="FOLDER", help="crops in a folder per person")
+    parser.add_argument(
+        "folder", type=Path, metavar="FOLDER", help="crops in a folder per person, or in CAMERA/PERSON/"
+    )
     add_bundle(parser)
     parser.add_argument(
         "--false-match-rate", type=float, metavar="RATE", help="share of strangers named (default: 0.03)"

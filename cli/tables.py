@@ -1,9 +1,9 @@
 """Results as people read them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from qareid.runtime.results import Remark
+from qareid.runtime.results import Person, Remark, Suggestion
 from qareid.runtime.support.command import Result
 
 MOST_REMARKS = 10
@@ -61,13 +61,49 @@ def show_remarks(label: str, remarks: list[Remark]) -> None:
 def show_search(result: Result) -> None:
     for each in result["results"]:
         print(printable(f"{each['query']}: {each['person'] or 'no match'} (threshold {each['threshold']:.2f})"))
-        columns = ["score", "person", "camera", "time", "offset", "source"]
-        print_table(columns, ([match[column] for column in columns] for match in each["matches"]))
+        columns = ["person", "camera", "time", "offset", "source"]
+        rows = ([match["score"], odds(match["false_match"]), *map(match.get, columns)] for match in each["matches"])
+        print_table(["score", "by chance", *columns], rows)
     if "report" in result:
         print(f"Report: {printable(result['report'])}")
 
 
+def odds(false_match: float) -> str:
+    """How often a stranger would match as well."""
+    if false_match < 0.001:
+        return "under 1 in 1,000"
+    return f"1 in {1 / false_match:.0f}" if false_match < 0.5 else "often"
+
+
+def show_suggestions(suggestions: list[Suggestion]) -> None:
+    rows = ([each["person"], each["other"], each["clothes"], odds(each["false_match"])] for each in suggestions)
+    print_table(["person", "may be", "clothes", "by chance"], rows)
+
+
+def show_preview(preview: Mapping[str, Any]) -> None:
+    show_people(preview["person"])
+    if preview["likely_same"]:
+        print("\nThese may be the same person, and are not erased with them:")
+        show_suggestions(preview["likely_same"])
+
+
+def show_erasure(result: Result) -> None:
+    if "person" in result:
+        show_preview(result)
+    left = "Erased {erased:,} sightings; {sightings:,} of {people:,} people are left"
+    print(left.format(**result) if "erased" in result else "Nothing was erased")
+
+
 def show_people(result: Result) -> None:
+    if "undone" in result:
+        print("Undone:", result["undone"], result["person_id"], *result["other_ids"])
+    elif "suggestions" in result:
+        show_suggestions(result["suggestions"])
+    else:
+        show_roster(result.get("people", [result]))
+
+
+def show_roster(people: list[Person]) -> None:
     rows = (
         [
             each["person_id"],
@@ -77,7 +113,7 @@ def show_people(result: Result) -> None:
             each["last_seen"],
             ", ".join(each["cameras"]),
         ]
-        for each in result.get("people", [result])
+        for each in people
     )
     print_table(["person", "name", "visits", "sightings", "last seen", "cameras"], rows)
 

@@ -49,6 +49,7 @@ def extras_of(arguments: Namespace) -> Extras:
 
 def train(arguments: Namespace) -> Result:
     from qareid.calibration.thresholds import add_thresholds
+    from qareid.calibration.trained import mark_files
     from qareid.runtime.evaluation.datasets import load_dataset
     from qareid.train import reid_task
     from qareid.train.config import PRESETS
@@ -63,11 +64,14 @@ def train(arguments: Namespace) -> Result:
         model = reid_task.model_to_fine_tune(arguments.start, config, arguments.set, arguments.parser)
     else:
         model = reid_task.new_model(config.override(arguments.set), parser_of(arguments))
-    masks = masks_of(arguments, arguments.datasets[0])
-    result = reid_task.train(model, samples, arguments.out, masks, arguments.max_steps, extras_of(arguments))
+    masks, extras = masks_of(arguments, arguments.datasets[0]), extras_of(arguments)
+    result = reid_task.train(model, samples, arguments.out, masks, arguments.max_steps, extras)
     if is_first_process():
         best = QaReid.load(path := Path(result["checkpoint"])).to(best_device())
-        result |= add_thresholds(best.notes, best.engine(), split_people(samples, best.config)[1])
+        training, held_out = split_people(samples, best.config)
+        best.notes["trained_on"] = mark_files([sample.path for album in training for sample in album])
+        sites = {name: protocol.people for name, protocol in extras.sites.items()}
+        result |= add_thresholds(best.notes, best.engine(), {"the held-out people": held_out} | sites)
         best.save(path)
     return result
 

@@ -51,6 +51,7 @@ def assemble(
     recipe = repr((weights, precision, target == "cpu", sorted((name, *limits) for name, limits in ranges.items())))
     fingerprint = hashlib.sha256(recipe.encode()).hexdigest()[:16]
     manifest = Manifest(target, precision, model.shapes, weights, fingerprint, model.thresholds)
+    manifest.trained_on = model.notes.get("trained_on", "")
     bundle = Bundle(folder, manifest)
     bundle.add("encoder.onnx", encoder.SerializeToString())
     log("Exporting the matcher")

@@ -16,7 +16,8 @@ class Sighting(TypedDict):
 
 
 class Match(Sighting):
-    score: float
+    score: float  # a logit, with its camera's bias taken off
+    false_match: float  # the probability that a stranger would match someone in this gallery as well
 
 
 class Verdict(TypedDict):
@@ -38,8 +39,34 @@ class Person(TypedDict):
     sightings: int
     visits: int
     cameras: list[str]
-    first_seen: str
-    last_seen: str
+    first_seen: str | None  # None for someone who has only been enrolled
+    last_seen: str | None
+    notices: NotRequired[list[str]]  # from `merge`: the names that it dropped
+
+
+class Suggestion(TypedDict):
+    person: str
+    person_id: str
+    other: str
+    other_id: str
+    clothes: Literal["any", "changed"]  # the score that they match by
+    false_match: float
+    sightings: list[int]  # a few of each side's, to look at
+    other_sightings: list[int]
+
+
+class Undone(TypedDict):
+    undone: Literal["name", "enroll", "merge", "split", "reject"]
+    person_id: str
+    other_ids: list[str]  # who was merged in, split off or rejected
+    name: str | None  # that the correction had given or kept
+
+
+class Preview(TypedDict):
+    """What `forget` would erase, and the people who may be the same person, whom it would leave."""
+
+    person: Person
+    likely_same: list[Suggestion]
 
 
 class Totals(TypedDict):
@@ -50,6 +77,8 @@ class Totals(TypedDict):
 
 class Erasure(Totals):
     erased: int
+    person: NotRequired[Person]  # these two as in a Preview, when a person was erased
+    likely_same: NotRequired[list[Suggestion]]
 
 
 class Remark(TypedDict):

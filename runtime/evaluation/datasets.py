@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from qareid.runtime.errors import FileError
+from qareid.runtime.evaluation.labels import LTCC_NAME, MSMT_NAME, WARD_NAME, read_labels
 from qareid.runtime.inference.images import find_images
 from qareid.runtime.inference.signatures import Clothes
 
@@ -29,6 +30,11 @@ class Protocol:
     donors: tuple[Sample, ...] = ()  # a simulation: the queries are painted with these people's cloth
     clothes: Clothes = "any"  # the score that ranks the gallery
 
+    @property
+    def people(self) -> list[Sample]:
+        """Every picture of a person, once."""
+        return [each for each in dict.fromkeys([*self.queries, *self.gallery]) if not re.match(NOBODY, each.path.name)]
+
 
 @dataclass(frozen=True)
 class Dataset:
@@ -42,10 +48,9 @@ class Dataset:
         return self.validation or Protocol(self.training, self.training)
 
 
+NOBODY = r"0000_c\d+s\d+_"  # Market-1501's false detections
 MARKET_NAME = r"(?P<person>-1|\d+)_c(?P<camera>\d+)s\d+_"
-LTCC_NAME = r"(?P<person>\d+)_(?P<outfit>\d+)_c(?P<camera>\d+)_"
 VC_CLOTHES_NAME = r"(?P<person>\d+)-0*(?P<camera>\d+)-(?P<outfit>\d+)-"
-WARD_NAME = r"(?P<person>\d{4})(?P<camera>000[123])\d{4}\.png"
 CUHK01_NAME = r"(?P<person>\d{4})(?P<camera>00[1-4])\.png"
 CUHK03_NAME = r"(?P<person>\d{4})_(?P<camera>0\d)\.jpg"
 WARD_CROPS = 2  # of each person on each camera
@@ -139,28 +144,49 @@ def cuhk03(root: Path) -> Dataset:
     return cuhk("CUHK03", named_samples(root, CUHK03_NAME, "0001_00.jpg"), 5)
 
 
+def msmt(root: Path) -> Dataset:
+    """Its lists say which test pictures are queries. Without them, each is matched against all the others."""
+    training, test = (
+        named_samples(part(root, names), MSMT_NAME, "0000_000_01_0303morning_0015_0.jpg") for names in (TRAIN, TEST)
+    )
+    if not (root / "list_query.txt").is_file():
+        return Dataset("MSMT17, without its lists", training, {"general": Protocol(test, test)})
+    listed = {Path(word).name for word in (root / "list_query.txt").read_text("utf-8-sig").split()}
+    queries, gallery = ([each for each in test if (each.path.name in listed) == side] for side in (True, False))
+    return Dataset("MSMT17", training, {"general": Protocol(queries, gallery)})
+
+
 def person_samples(root: Path) -> list[Sample]:
-    """With no camera to go by, each image counts as a camera of its own."""
-    paths = find_images(root)
-    if stray := next((path for path in paths if path.parent == root), None):
-        raise FileError(stray, "lies outside the people's folders; a data set has one folder per person")
-    if not paths:
-        raise FileError(root, "no images; expected PRCC, LTCC, VC-Clothes, Market-1501 or a folder per person")
-    return [Sample(path, path.relative_to(root).parts[0], str(path)) for path in paths]
+    return [Sample(*label) for label in read_labels(root)]
 
 
-def split_folders(root: Path) -> Dataset:
-    test = person_samples(root / "test")
-    return Dataset("a folder per person", person_samples(root / "train"), {"general": Protocol(test, test)})
+def in_parts(root: Path) -> Dataset:
+    """Any other set that keeps its test people, and perhaps its queries, in folders of their own."""
+    parts = [part(root, names) for names in (TRAIN, QUERY, TEST)]
+    training, queries, test = (person_samples(folder) if folder.is_dir() else [] for folder in parts)
+    return Dataset(OWN_LAYOUT, training, {"general": Protocol(queries or test, test)})
 
 
-LAYOUTS: list[tuple[tuple[str, ...], Callable[[Path], Dataset]]] = [
-    (("bounding_box_train", "bounding_box_test", "query"), market),
-    (("train", "test/A", "test/B", "test/C"), prcc),
-    (("train", "query", "gallery"), vc_clothes),
-    (("train", "query", "test"), ltcc),
-    (("train", "test"), split_folders),
-    (("cam_a", "cam_b"), viper),
+def part(root: Path, names: str) -> Path:
+    """The first of the folders that is there, in capitals or not."""
+    found = {folder.name.lower(): folder for folder in root.glob("*/")}
+    first, *_ = wanted = names.split()
+    return next((found[name] for name in wanted if name in found), root / first)
+
+
+OWN_LAYOUT = "a folder per person"
+TRAIN = "train training bounding_box_train mask_train_v2"
+QUERY = "query probe"
+TEST = "gallery test testing bounding_box_test mask_test_v2 val valid validation"
+# Each one's folders, and how the pictures in the first of them are named.
+LAYOUTS: list[tuple[tuple[str, ...], str, Callable[[Path], Dataset]]] = [
+    (("bounding_box_train", "bounding_box_test", "query"), MARKET_NAME, market),
+    (("train", "test/A", "test/B", "test/C"), "[ABC]", prcc),
+    (("train", "query", "gallery"), VC_CLOTHES_NAME, vc_clothes),
+    (("train", "query", "test"), LTCC_NAME, ltcc),
+    (("train", "test"), MSMT_NAME, msmt),
+    (("mask_train_v2", "mask_test_v2"), MSMT_NAME, msmt),
+    (("cam_a", "cam_b"), r"\d{3}_\d+\.", viper),
 ]
 FLAT_LAYOUTS = {WARD_NAME: ward, CUHK01_NAME: cuhk01, CUHK03_NAME: cuhk03}  # one folder, known by its names
 
@@ -169,15 +195,18 @@ def load_dataset(folder: str | Path) -> Dataset:
     folder = Path(folder)
     # Archives unpack into a folder of their own, and PRCC keeps its photos in rgb/, beside sketch/.
     for root in (folder, *sorted(folder.glob("rgb")), *sorted(folder.glob("*/rgb")), *sorted(folder.glob("*/"))):
-        for folders, read in LAYOUTS:
-            if all((root / name).is_dir() for name in folders):
+        for folders, pattern, read in LAYOUTS:
+            there = all((root / name).is_dir() for name in folders)
+            if there and any(re.match(pattern, path.name) for path in find_images(root / folders[0])):
                 return read(root)
+        if part(root, TEST).is_dir() and (part(root, TRAIN).is_dir() or part(root, QUERY).is_dir()):
+            return in_parts(root)
     if image := next((path for path in folder.glob("*") if path.suffix in (".jpg", ".png")), None):
         for pattern, read in FLAT_LAYOUTS.items():
             if re.fullmatch(pattern, image.name):
                 return read(folder)
     samples = person_samples(folder)
-    return Dataset("a folder per person", samples, {"general": Protocol(samples, samples)})
+    return Dataset(OWN_LAYOUT, samples, {"general": Protocol(samples, samples)})
 
 
 def albums_of(samples: list[Sample]) -> dict[str, list[Sample]]:

@@ -11,7 +11,8 @@ from qareid.runtime.errors import QaReidError
 from qareid.runtime.evaluation.datasets import Protocol, Sample
 from qareid.runtime.evaluation.dressing import cloth_of, clothes_mask, dress
 from qareid.runtime.evaluation.metrics import Metrics
-from qareid.runtime.inference.engine import Engine, top_indices
+from qareid.runtime.evaluation.searching import Scene, views_of
+from qareid.runtime.inference.engine import SHORTLIST, Engine, top_indices
 from qareid.runtime.inference.images import read_image
 from qareid.runtime.inference.signatures import Clothes, Signatures
 from qareid.runtime.support.progress import progress
@@ -74,7 +75,28 @@ def score_blocks(
         yield start, scores
 
 
-def evaluate(engine: Engine, protocols: dict[str, Protocol], shortlist: int | None = None) -> dict[str, dict[str, Any]]:
+def reranked_rows(
+    engine: Engine,
+    queries: Signatures,
+    gallery: Signatures,
+    clothes: Clothes,
+    shortlist: int | None,
+    protocol: Protocol,
+) -> Iterator[tuple[int, np.ndarray]]:
+    """Each query is searched for alone, in a gallery that has learned its cameras' biases and knows no labels."""
+    scene = Scene(engine, clothes, gallery, views_of(protocol.gallery))
+    paths, views = np.array([str(sample.path) for sample in protocol.gallery]), views_of(protocol.queries)
+    for row in progress(range(len(queries)), "Matching"):
+        others = np.flatnonzero(paths != str(protocol.queries[row].path))
+        places, deviations = scene.search(queries[row], views[row].infrared, others, count=shortlist or SHORTLIST)
+        scores = (scene.vectors @ queries[row].vectors_for(clothes)[0]).astype(np.float64) + BELOW_ANY_LOGIT
+        scores[places] = deviations
+        yield row, scores[None]
+
+
+def evaluate(
+    engine: Engine, protocols: dict[str, Protocol], shortlist: int | None = None, rerank: bool = False
+) -> dict[str, dict[str, Any]]:
     """Top-1, mAP and the count of valid queries for each protocol. A shortlist of 0 ranks by the vectors alone."""
     encoded: dict[tuple[bool, tuple[Sample, ...]], Signatures] = {}
 
@@ -90,7 +112,8 @@ def evaluate(engine: Engine, protocols: dict[str, Protocol], shortlist: int | No
         sides = (signatures(protocol.queries, protocol.donors), signatures(protocol.gallery), protocol.clothes)
         sharing_scores.setdefault(sides, []).append(metrics[name])
     for sides, group in sharing_scores.items():
-        for start, scores in score_blocks(engine, *sides, shortlist):
+        task = (engine, *sides, shortlist)
+        for start, scores in reranked_rows(*task, group[0].protocol) if rerank else score_blocks(*task):
             for member in group:
                 member.add(start, scores)
     return {name: member.result() | {"clothes": member.protocol.clothes} for name, member in metrics.items()}

@@ -11,21 +11,27 @@ from threading import Event
 from typing import Self
 from weakref import WeakSet
 
-from qareid.runtime.errors import FileError, QaReidError
+from qareid.runtime.errors import QaReidError
 from qareid.runtime.gallery import adding, corrections, erasure, models, reports
 from qareid.runtime.gallery.enrolment import enroll
 from qareid.runtime.gallery.events import Listener
+from qareid.runtime.gallery.knowledge import knowledge_of
 from qareid.runtime.gallery.options import Options, Sources, open_sources
 from qareid.runtime.gallery.photos import Finding, Photo, as_list, encode_crops
 from qareid.runtime.gallery.search import Searchers
+from qareid.runtime.gallery.splitting import split_person
+from qareid.runtime.gallery.suggestions import suggest
 from qareid.runtime.inference.engine import Engine
 from qareid.runtime.inference.signatures import Clothes
-from qareid.runtime.results import Erasure, Person, RunResult, SearchResult, Sighting
+from qareid.runtime.results import Erasure, Person, Preview, RunResult, SearchResult, Sighting, Suggestion, Undone
 from qareid.runtime.store.erasure import tracklets_before
 from qareid.runtime.store.migration import open_store
 from qareid.runtime.store.people import list_people, tracklets_of
 from qareid.runtime.store.sightings import list_sightings
 from qareid.runtime.store.store import Store
+from qareid.runtime.support.progress import warn
+
+MOST_LIKELY = 20  # other people that `forget` shows
 
 
 class Gallery:
@@ -135,41 +141,37 @@ class Gallery:
         detector: str | Path | None = None,
         report: str | Path | None = None,
         clothes: Clothes = "any",
+        same_person: bool = False,
+        rerank: bool = True,
     ) -> list[SearchResult]:
-        """A result for each person in each photo. `report` names a page to write, on why they matched."""
+        """A result for each person in each photo, or one for all with `same_person`. `report` names a page to write."""
         if top < 1:
             raise QaReidError("top must be 1 or more")
         finding, cameras = Finding(input, detector), [cameras] if isinstance(cameras, str) else cameras
-        queries = [crop for photo in as_list(photos) for crop in finding.people_in(photo)]
-        searcher = self.searchers.get(self.engine, clothes)
+        find = finding.lone_people_in if same_person else finding.everyone_in
+        queries, searcher = find(as_list(photos)), self.searchers.get(self.engine, clothes)
+        crops = encode_crops(self.engine.encode, queries)
         results: list[SearchResult] = [
             {
-                "query": query.place.source,
-                "box": list(query.place.box),
-                **searcher.search(query.signature, top, cameras, since, until),
+                "query": group[0].place.source,
+                "box": list(group[0].place.box),
+                **searcher.search(group, top, cameras, since, until, rerank),
             }
-            for query in encode_crops(self.engine.encode, queries)
+            for group in ([crops] if same_person else [[crop] for crop in crops])
         ]
         if report:
-            reports.explain(
-                self.store, self.engine, [query.pixels for query in queries], results, clothes, Path(report)
-            )
+            pictures = [query.pixels for query in queries[: len(results)]]
+            reports.explain(self.store, self.engine, pictures, results, clothes, Path(report))
         return results
 
     def enroll(
         self, name: str, photos: Photo | Sequence[Photo], input: str = "auto", detector: str | Path | None = None
     ) -> Person:
         """Adds photos under a name. An unnamed person whom they show takes that name."""
-        found = list(map(Finding(input, detector).people_in, as_list(photos)))
-        if not found:
-            raise QaReidError("enrolling takes one photo or more")
-        if crowd := next((each for each in found if len(each) > 1), None):
-            raise FileError(crowd[0].place.source, f"shows {len(crowd)} people; crop it to the one to enrol")
-        crops = encode_crops(self.engine.encode, [each[0] for each in found])
+        crops = encode_crops(self.engine.encode, Finding(input, detector).lone_people_in(as_list(photos)))
         models.adopt_model(self.store, self.engine)
-        searcher = self.searchers.get(self.engine, "any")
         with self.writing() as store:
-            return list_people(store, enroll(searcher, name, crops))[0]
+            return list_people(store, enroll(store, self.engine, name, crops))[0]
 
     def people(self) -> list[Person]:
         with self.store.transaction():
@@ -188,20 +190,60 @@ class Gallery:
     def merge(self, person: str, *others: str) -> Person:
         with self.writing() as store:
             first, *rest = (corrections.find_person(store, each) for each in (person, *others))
-            corrections.merge_people(store, first, rest)
+            notices, [merged] = corrections.merge_people(store, first, rest), list_people(store, first)
+        for notice in notices:
+            warn(notice)
+            merged["notices"] = notices
+        return merged
+
+    def split(self, person: str, sightings: Sequence[int | str | Path], cut: bool = False) -> Person:
+        """Moves sightings, given by number or source file, to a new person, who is returned.
+
+        The rest of their tracklets go too, unless `cut` is set or they show the person who stays.
+        """
+        engine = None if cut else models.engine_if_at_hand(self.store, lambda: self.engine)
+        with self.writing() as store:
+            knowledge = knowledge_of(store, engine) if engine else None
+            other = split_person(store, corrections.find_person(store, person), sightings, cut, knowledge)
+            return list_people(store, other)[0]
+
+    def suggest(self, person: str | None = None, top: int = 20) -> list[Suggestion]:
+        """Pairs who may be one person, surest first. `merge` accepts one, and `reject` refuses it."""
+        store = self.searchers.get(self.engine, "any").store
+        with store.transaction():
+            return suggest(store, self.engine, corrections.find_person(store, person) if person else None, top)
+
+    def reject(self, person: str, other: str) -> Person:
+        """Says that two people are not one, so that they are never suggested or merged. Returns the first."""
+        with self.writing() as store:
+            first, second = (corrections.find_person(store, each) for each in (person, other))
+            corrections.reject_pair(store, first, second)
             return list_people(store, first)[0]
 
-    def split(self, person: str, sightings: Sequence[int | str | Path]) -> Person:
-        """Moves sightings, given by number or source file, to a new person, who is returned."""
-        with self.writing() as store:
-            other = corrections.split_person(store, corrections.find_person(store, person), sightings)
-            return list_people(store, other)[0]
+    def undo(self) -> Undone:
+        """Takes back the latest name, enrolment, merge, split or rejection that stands."""
+        with self.store.turn():
+            with self.store.writing():
+                undone, photos = corrections.undo_last(self.store)
+            erasure.erase(self.store, photos, "forget")
+            erasure.scrub(self.store)
+        reports.update_reports(self.store)
+        return undone
+
+    def preview_forget(self, person: str) -> Preview:
+        """What `forget` would erase, and who else may be that person."""
+        engine = models.engine_if_at_hand(self.store, lambda: self.engine)
+        with self.store.transaction():
+            number = corrections.find_person(self.store, person)
+            likely = suggest(self.store, engine, number, MOST_LIKELY) if engine else []
+            return {"person": list_people(self.store, number)[0], "likely_same": likely}
 
     def forget(self, person: str | None = None, older_than_days: float | None = None) -> Erasure:
         """Erases one person, or everything seen more than some days ago."""
         if (person is None) == (older_than_days is None) or not (older_than_days or 0) >= 0:
             raise QaReidError("forget takes either a person, or an age of 0 days or more")
         with self.store.turn(), self.store.naming_the_file():
+            preview = None if person is None else self.preview_forget(person)
             if person is not None:
                 tracklets = tracklets_of(self.store, corrections.find_person(self.store, person))
             else:
@@ -209,4 +251,4 @@ class Gallery:
             erased = erasure.erase(self.store, tracklets, "forget")
             erasure.scrub(self.store)
         reports.update_reports(self.store)
-        return {"erased": erased, **self.store.totals()}
+        return {"erased": erased, **self.store.totals(), **(preview or {})}  # type: ignore[typeddict-item]

@@ -11,7 +11,6 @@ from qareid.runtime.gallery.ledger import Ledger, Opened
 from qareid.runtime.gallery.readings import Reading
 from qareid.runtime.sources.clock import Moment, to_iso
 from qareid.runtime.store import erasure, tracklets
-from qareid.runtime.store.people import owners, refresh_people
 from qareid.runtime.store.sightings import add_sighting
 from qareid.runtime.store.store import Store, as_text
 from qareid.runtime.store.visits import arrange_visits
@@ -51,7 +50,6 @@ class Appender:
 
     def settle(self) -> tuple[set[int], set[int]]:
         """Brings people and visits up to date. Returns the tracklets with new crops, and the visits that changed."""
-        refresh_people(self.store, owners(self.store, self.enriched & self.extended).values())
         return self.enriched, arrange_visits(self.store, self.extended) if self.extended else set()
 
     def numbers_of(self, keys: Iterable[Key]) -> set[int]:
@@ -137,7 +135,7 @@ class Appender:
         for crop in crops:
             opened, place = self.ledger.source(crop.place.source, camera), crop.place
             where = (opened.recording, as_text(opened.camera), opened.time(place), place.offset, place.box)
-            add_sighting(self.store, number, *where, crop.image, crop.signature)
+            add_sighting(self.store, number, *where, crop.image, crop.signature, crop.infrared)
             self.enriched.add(number)
 
     def block(self, parts: list[Part], key: str | None) -> None:

@@ -1,20 +1,20 @@
 """A gallery remembers its model, and its signatures are all that model's."""
 
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 
-from qareid.runtime.errors import FileError
-from qareid.runtime.gallery.site import measure_site
+from qareid.runtime.errors import FileError, QaReidError
 from qareid.runtime.inference.bundle import Bundle
 from qareid.runtime.inference.engine import Engine
 from qareid.runtime.inference.signatures import Signatures
 from qareid.runtime.store.people import all_people, refresh_people
-from qareid.runtime.store.sightings import StoredSignatures, crop_pixels, replace_signature, sightings_after
+from qareid.runtime.store.sightings import crop_pixels, replace_signature, sightings_after
 from qareid.runtime.store.store import Store
 from qareid.runtime.support.cores import blocks
-from qareid.runtime.support.progress import log, progress
+from qareid.runtime.support.progress import log, progress, warn
 
 EMBEDDED = "embedded"  # in place of a bundle's folder
 RELEASED = ("06f5dd6dabe582a2", "eb91508f3c5d93fc")  # the embedded models of format 1, which named no bundle
@@ -60,6 +60,15 @@ def ready_for_reading(store: Store, engine: Engine) -> bool:
     return holds_model(store, engine)
 
 
+def engine_if_at_hand(store: Store, load: Callable[[], Engine]) -> Engine | None:
+    """For corrections and erasures, which a model helps with, and a missing one must not stop."""
+    try:
+        return engine if ready_for_reading(store, engine := load()) else None
+    except QaReidError as error:
+        warn(f"going on without a model to compare people: {error}")
+        return None
+
+
 def adopt_model(store: Store, engine: Engine) -> None:
     """Encodes every crop again if another model made the signatures. Goes on from where a killed attempt stopped."""
     with store.turn():
@@ -76,8 +85,7 @@ def adopt_model(store: Store, engine: Engine) -> None:
                 store.set(model=None, adopting=(engine.fingerprint, remaining[part][-1]))
         with store.writing():
             store.set(model=engine.fingerprint, adopting=None)
-            refresh_people(store, [person.number for person in all_people(store)])
-            measure_site(store, engine, StoredSignatures(store, engine))
+            refresh_people(store, all_people(store))
             store.sightings_changed()
 
 

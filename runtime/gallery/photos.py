@@ -12,6 +12,7 @@ from qareid.runtime.errors import FileError, QaReidError
 from qareid.runtime.gallery.readings import LooseCrop
 from qareid.runtime.inference.engine import is_rgb_image
 from qareid.runtime.inference.images import decode_image, read_bytes
+from qareid.runtime.inference.infrared import is_infrared
 from qareid.runtime.inference.signatures import Signatures
 from qareid.runtime.sources.clock import Moment
 from qareid.runtime.sources.recordings import INPUTS, Input
@@ -54,7 +55,10 @@ def loose_crop(camera: str, place: Place, image: np.ndarray, data: bytes = b"") 
 
 def encode_crops(encode: Callable[[list[np.ndarray]], Signatures], crops: list[LooseCrop]) -> list[Crop]:
     signatures = encode([crop.pixels for crop in crops])
-    return [Crop(crop.place, crop.image, 1.0, signatures[index]) for index, crop in enumerate(crops)]
+    return [
+        Crop(crop.place, crop.image, 1.0, signatures[index], is_infrared(crop.pixels))
+        for index, crop in enumerate(crops)
+    ]
 
 
 class Finding:
@@ -77,6 +81,17 @@ class Finding:
         if isinstance(self.loaded, DetectorMissingError):
             raise self.loaded.with_traceback(None)
         return self.loaded
+
+    def everyone_in(self, photos: Sequence[Photo]) -> list[LooseCrop]:
+        return [crop for photo in photos for crop in self.people_in(photo)]
+
+    def lone_people_in(self, photos: Sequence[Photo]) -> list[LooseCrop]:
+        """For photos of one person."""
+        if not (found := list(map(self.people_in, photos))):
+            raise QaReidError("this takes one photo or more")
+        if crowd := next((each for each in found if len(each) > 1), None):
+            raise FileError(crowd[0].place.source, f"shows {len(crowd)} people; crop it to the one that you mean")
+        return [each[0] for each in found]
 
     def people_in(self, photo: Photo) -> list[LooseCrop]:
         """Everyone in a photo to search for or enrol, tallest first."""

@@ -17,7 +17,7 @@ from qareid.runtime.pages.explanation import write_explanation
 from qareid.runtime.pages.page import is_our_page, picture
 from qareid.runtime.pages.summary import MOST_PICTURES, write_summary, write_table
 from qareid.runtime.results import SearchResult
-from qareid.runtime.store.people import all_people
+from qareid.runtime.store.people import all_people, portraits
 from qareid.runtime.store.sightings import crop_pixels, in_order_of_time, label, list_sightings
 from qareid.runtime.store.store import DATABASE, Store
 from qareid.runtime.store.visits import arrivals
@@ -57,14 +57,15 @@ def summary(store: Store) -> dict[str, Any]:
     visits: dict[int, list[int]] = defaultdict(list)  # by person: time and camera number, in turn
     for person, time, camera in arrivals(store):
         visits[person] += (int(time), cameras.setdefault(camera, len(cameras)))
-    everyone = sorted(all_people(store), key=lambda person: (not person.name, -len(visits[person.number])))
+    names, exemplars = all_people(store), portraits(store)
+    everyone = sorted(names, key=lambda person: (not names[person], -len(visits[person])))
     people, left = [], MOST_PICTURES
-    for place, (person, name, exemplars, _) in enumerate(everyone):
+    for place, person in enumerate(everyone):
         share = min(left, max(1, 2 * left // (len(everyone) - place)))  # the most seen come first, and get the most
-        shown = in_order_of_time(store, exemplars[:share])
+        shown = in_order_of_time(store, exemplars[person][:share])
         left -= len(shown)
         crops = [picture(pixels) for key in shown if (pixels := crop_pixels(store, key)) is not None]
-        people.append({"id": label(person), "name": name, "crops": crops, "visits": visits[person]})
+        people.append({"id": label(person), "name": names[person], "crops": crops, "visits": visits[person]})
     run = {"skipped": []} | store.setting("last_run", {})
     return {**run, "totals": store.totals(), "cameras": list(cameras), "people": people}
 

@@ -1,17 +1,18 @@
 """Retrieval: a shortlist by embedding, ranked by the matcher."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from datetime import datetime
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
 from qareid.runtime.errors import QaReidError
+from qareid.runtime.gallery.knowledge import knowledge_of
 from qareid.runtime.gallery.models import adopt_model, ready_for_reading
-from qareid.runtime.gallery.site import site_thresholds
+from qareid.runtime.identity import ranking
 from qareid.runtime.inference.engine import SHORTLIST, Engine
 from qareid.runtime.inference.signatures import Clothes, Signatures
-from qareid.runtime.inference.thresholds import effective_people
 from qareid.runtime.results import Match, Verdict
 from qareid.runtime.sources.clock import to_seconds
 from qareid.runtime.store.migration import open_store
@@ -19,65 +20,72 @@ from qareid.runtime.store.sightings import StoredSignatures, describe_sighting, 
 from qareid.runtime.store.store import Store
 from qareid.runtime.store.vectors import VectorIndex
 from qareid.runtime.support.progress import warn
+from qareid.runtime.tracking.tracklets import Crop
 
 
 class Searcher:
     """For one of the two scores. It keeps the embeddings that fill that score's shortlist in memory."""
 
     def __init__(self, store: Store, engine: Engine, clothes: Clothes = "any") -> None:
-        self.store, self.engine, self.index = (
-            store,
-            engine,
-            VectorIndex(store, engine.shortlist_sizes(SHORTLIST, clothes)),
-        )
+        self.store, self.engine = store, engine
+        self.index = VectorIndex(store, engine.shortlist_sizes(SHORTLIST, clothes))
         self.clothes: Clothes = clothes
 
     def search(
         self,
-        query: Signatures,
+        photos: Sequence[Crop],
         top: int = 1,
         cameras: Collection[str] = (),
         since: datetime | None = None,
         until: datetime | None = None,
+        rerank: bool = True,
     ) -> Verdict:
-        """Who the query is, judged on the whole gallery, and the best sightings that pass the filters."""
+        """Who the photos show, judged on the whole gallery, and the best sightings that pass the filters."""
         with self.store.transaction():
-            matches = self.rank(query, top)
-            found, threshold = self.judge(query, matches)
+            self.index.catch_up()
             if unknown := [camera for camera in cameras if camera not in self.index.cameras]:
                 known = ", ".join(sorted(self.index.cameras))
                 raise QaReidError(f"no camera is called '{unknown[0]}'; the gallery has {known}")
+            thresholds, people = self.engine.thresholds_for(self.clothes), self.store.size_of("people")
+            threshold = round(thresholds.as_score(thresholds.bar(people)), 4)
+            rank = partial(self.rank, photos, people, rerank)
+            best = matches = rank(top)
+            if best and not best[0]["person"]:  # a run is under way
+                best = rank(1, without=undecided_sightings(self.store))
             if cameras or since or until:
                 period = {key: to_seconds(time) for key, time in (("since", since), ("until", until)) if time}
-                matches = self.rank(query, top, cameras=cameras, **period)
+                matches = rank(top, cameras=cameras, **period)
+        found = best[0] if best and best[0]["score"] > threshold else None
         return {
             "person": found["person"] if found else None,
             "person_id": found["person_id"] if found else None,
-            "threshold": round(threshold, 4),
+            "threshold": threshold,
             "matches": matches,
         }
 
-    def rank(self, query: Signatures, top: int, **filters: Any) -> list[Match]:
-        read = StoredSignatures(self.store, self.engine)
-        self.index.catch_up()
-        shortlist: list[int] = []
+    def rank(self, photos: Sequence[Crop], people: int, rerank: bool, top: int, **filters: Any) -> list[Match]:
+        knowledge, read = knowledge_of(self.store, self.engine, self.clothes), StoredSignatures(self.store, self.engine)
+        query = Signatures.concatenate([photo.signature for photo in photos])
+        asked = knowledge.evidence_in_photos(query, [photo.infrared for photo in photos])
+        nearest: list[int] = []
         for kind, count in self.engine.shortlist_sizes(SHORTLIST, self.clothes).items():
-            nearest = self.index.nearest(query.vectors_for(kind)[0], max(count, top), kind, **filters)
-            shortlist = list(dict.fromkeys([*shortlist, *nearest]))
-        scores = self.engine.match(query, read(shortlist), self.clothes)[0]
-        best = [place for place in np.argsort(-scores, kind="stable") if shortlist[place] not in read.damaged][:top]
+            point = query.vectors_for(kind).mean(0)
+            point = knowledge.site.probe(asked.point, len(point)) if kind == self.clothes else point
+            nearest += self.index.nearest(point, max(count, top), kind, **filters)
+        read(nearest)
+        if not (shortlist := [key for key in dict.fromkeys(nearest) if key not in read.damaged]):
+            return []
+        found = knowledge.evidence([key] for key in shortlist)
+        deviations = ranking.judge(self.engine, self.clothes, query, asked, read(shortlist), found)
+        deviations = ranking.rerank(deviations, found) if rerank else deviations
         return [
-            {**describe_sighting(self.store, shortlist[place]), "score": round(float(scores[place]), 4)}
-            for place in best
+            {
+                **describe_sighting(self.store, shortlist[place]),
+                "score": round(knowledge.thresholds.as_score(float(deviations[place])), 4),
+                "false_match": round(knowledge.thresholds.false_match(float(deviations[place]), people), 6),
+            }
+            for place in np.argsort(-deviations, kind="stable")[:top]
         ]
-
-    def judge(self, query: Signatures, matches: list[Match] | None = None) -> tuple[Match | None, float]:
-        """The best match that has a person, if it passes the threshold; and that threshold."""
-        if matches is None or (matches and not matches[0]["person"]):  # a run is under way
-            matches = self.rank(query, 1, without=undecided_sightings(self.store))
-        people = effective_people(self.store.size_of("people"), len(self.index))
-        threshold = site_thresholds(self.store, self.engine, self.clothes).to_name(people)
-        return (matches[0] if matches and matches[0]["score"] > threshold else None), threshold
 
 
 class Searchers:

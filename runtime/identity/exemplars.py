@@ -1,12 +1,11 @@
-"""The few sightings that stand for a person."""
+"""The few sightings that stand for many."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
-EXEMPLARS = 8
+EXEMPLARS = 16
+SCATTER, MODULUS = 2654435761, 2**32  # Knuth's multiplicative hash, which schema.sql has too
 
 
-def choose_exemplars(sightings: Sequence[int]) -> list[int]:
-    """A few, spread evenly from the first to the latest."""
-    if len(sightings) <= EXEMPLARS:
-        return list(sightings)
-    return [sightings[step * (len(sightings) - 1) // (EXEMPLARS - 1)] for step in range(EXEMPLARS)]
+def choose_exemplars(sightings: Iterable[int], count: int = EXEMPLARS) -> list[int]:
+    """A fair sample, whatever the order of arrival. That of a union can be chosen from those of its parts."""
+    return sorted(set(sightings), key=lambda sighting: sighting * SCATTER % MODULUS)[:count]

@@ -1,141 +1,141 @@
-"""Average linkage on a sparse graph. Groups join on the mean score of their exemplars, so no lone edge chains them."""
+"""Agglomerative clustering on a sparse graph: the surest link first, and on whole clusters, so that no edge chains."""
 
+import heapq
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from itertools import accumulate
-from math import isnan, nan
+from itertools import count
 
 import numpy as np
 
-from qareid.runtime.identity.exemplars import EXEMPLARS, choose_exemplars
-from qareid.runtime.inference.engine import Engine, top_indices
-from qareid.runtime.inference.signatures import SignatureReader
-from qareid.runtime.inference.thresholds import Thresholds, effective_people
+from qareid.runtime.identity.evidence import Evidence
+from qareid.runtime.inference.engine import top_indices
+from qareid.runtime.inference.thresholds import Thresholds
 from qareid.runtime.support.cores import blocks, on_all_cores
 
-NEIGHBOURS = 8  # the groups, nearest by global vector, that the matcher looks at
-BEST_EXEMPLARS = 4  # of the larger group: those in other clothes should not drag the mean down
-GROUPS_AT_ONCE = 32  # that look for their nearest: fewer would spend their time reading the vectors
-# Look-alikes score as high as one person's other side does. So two groups of some size must also beat their crowds.
-SIZEABLE = 4  # exemplars: more than one visit has
-CROWD_RANK, CROWD_MARGIN = 4, 4.0  # a link must beat a group's fourth best by so much
-# The most that this raises the bar, by the gallery's people. Among few, a crowd is one person who is seen very often.
-LARGEST_RISE = {100: 0.0, 400: 4.5}
+NEIGHBOURS = 8
+CAUTION = 4.0  # deviations for each unit of cosine that an unknown bias may add: a merge is not taken back
+MOST_PER_PERSON = 32  # tracklets, that a rehearsal allows for
+NEAR_ENOUGH = 0.8  # a count within this ratio hardly moves the bar
+CLUSTERS_AT_ONCE = 64  # that look for their nearest: fewer would spend their time reading the points
 
 
 @dataclass(eq=False)
-class Group:
-    exemplars: list[int]
-    vector: np.ndarray  # the sum of its members' unit vectors
-    visits: list[int] = field(default_factory=list)  # the new ones
-    rivals: set[int] = field(default_factory=set)  # new visits that shared a frame with one of its own
-    person: int | None = None  # if it is in the gallery already
-    named: bool = False
-    links: dict[Group, float] = field(default_factory=dict)
+class Party:
+    """One person to be: known people and new tracklets. It has several clusters if a user has joined them."""
 
-    def may_join(self, other: Group) -> bool:
-        """Two known people never merge by themselves: identifiers and corrections last."""
-        known = self.person is not None and other.person is not None
-        return not (known or self.met(other) or other.met(self))
+    people: set[int] = field(default_factory=set)
+    tracklets: set[int] = field(default_factory=set)
+    rival_people: set[int] = field(default_factory=set)  # who shared a frame with one of those tracklets
+    rival_tracklets: set[int] = field(default_factory=set)
+    joined: Party | None = None
 
-    def met(self, other: Group) -> bool:
-        # Most groups have no rivals, and `isdisjoint` would still walk the other's visits.
-        return bool(self.rivals) and not self.rivals.isdisjoint(other.visits)
+    @property
+    def root(self) -> Party:
+        return self.joined.root if self.joined else self
 
-    def crowd(self) -> float:
-        scores = sorted(self.links.values(), reverse=True)
-        return scores[CROWD_RANK - 1] if len(scores) >= CROWD_RANK else -np.inf
+    def met(self, other: Party) -> bool:
+        return not (self.rival_people.isdisjoint(other.people) and self.rival_tracklets.isdisjoint(other.tracklets))
 
-    def absorb(self, other: Group) -> None:
-        self.exemplars = choose_exemplars(self.exemplars + other.exemplars)
-        self.vector = self.vector + other.vector
-        self.visits += other.visits
-        self.rivals |= other.rivals
+    def absorb(self, other: Party) -> None:
+        self.people |= other.people
+        self.tracklets |= other.tracklets
+        self.rival_people |= other.rival_people
+        self.rival_tracklets |= other.rival_tracklets
+        other.joined = self
 
 
-def linkage(scores: np.ndarray) -> float:
-    """From the scores between two groups' exemplars."""
-    if max(scores.shape) <= BEST_EXEMPLARS:
-        return float(scores.sum()) / scores.size
-    by_smaller = scores if scores.shape[0] <= scores.shape[1] else scores.T
-    best = np.sort(by_smaller)[:, -BEST_EXEMPLARS:]
-    return float(best.sum()) / best.size
+@dataclass(eq=False)
+class Cluster:
+    evidence: Evidence
+    party: Party
+    numbers: list[int] = field(default_factory=list)  # of the stored clusters in it
+    tracklets: list[int] = field(default_factory=list)  # the new ones
+    joined: Cluster | None = None
+
+    @property
+    def root(self) -> Cluster:
+        return self.joined.root if self.joined else self
+
+    def absorb(self, other: Cluster) -> None:
+        self.evidence += other.evidence
+        self.numbers += other.numbers
+        self.tracklets += other.tracklets
+        other.joined = self
 
 
 def agglomerate(
-    engine: Engine, read: SignatureReader, groups: list[Group], thresholds: Thresholds, sightings: int
-) -> list[Group]:
-    """Merges in rounds, surest links first. `sightings` counts the whole gallery's."""
-    changed = [group for group in groups if group.visits]
+    clusters: list[Cluster],
+    thresholds: Thresholds,
+    people: int,
+    kept_apart: Callable[[int, int], bool] = lambda first, second: False,
+) -> list[Cluster]:
+    """Returns the clusters that are left. `people` counts the whole gallery's, with one for each new tracklet."""
+
+    def may_join(first: Party, second: Party) -> bool:
+        apart = (kept_apart(one, other) for one in first.people for other in second.people)
+        return first is second or not (first.met(second) or second.met(first) or any(apart))
+
+    bar = thresholds.bar_to_cluster(true_count(clusters, thresholds, people) - 1)
+    for _ in merges(clusters, bar, may_join):
+        pass
+    return [cluster for cluster in clusters if not cluster.joined]
+
+
+def true_count(clusters: list[Cluster], thresholds: Thresholds, people: int) -> int:
+    """The bar depends on how many people there are, and that on the bar. A rehearsal finds the fewest that agree."""
+    fewest = max(people - len(clusters), people // MOST_PER_PERSON)
+    if fewest > NEAR_ENOUGH * people:
+        return people
+    rehearsal = merges([Cluster(each.evidence, Party()) for each in clusters], thresholds.bar_to_cluster(fewest))
+    counts = zip(count(people, -1), rehearsal, strict=False)
+    return min((left for left, link in counts if link > thresholds.bar_to_cluster(left - 1)), default=people)
+
+
+def merges(
+    clusters: list[Cluster], bar: float, may_join: Callable[[Party, Party], bool] = lambda first, second: True
+) -> Iterator[float]:
+    """Joins clusters whose links pass the bar, and yields each link."""
+    changed, order = clusters, count()
     while changed:
-        score_links(engine, read, changed, groups)
-        changed, absorbed = merge_round(groups, thresholds, effective_people(len(groups), sightings))
-        groups = [group for group in groups if group not in absorbed]
-    return groups
+        queue = [(most, next(order), *pair) for most, pair in nearest_pairs(changed, clusters, bar)]
+        heapq.heapify_max(queue)
+        grown: dict[Cluster, None] = {}
+        while queue:
+            promised, _, first, second = heapq.heappop_max(queue)
+            host, guest = first.root, second.root
+            if host is guest or (link := host.evidence.link(guest.evidence, CAUTION)) <= bar:
+                continue
+            if queue and link < min(promised, queue[0][0]):  # it waits its turn again
+                heapq.heappush_max(queue, (link, next(order), host, guest))
+            elif may_join(host.party.root, guest.party.root):
+                grown[join(host, guest)] = None
+                yield link
+        clusters = [cluster for cluster in clusters if not cluster.joined]
+        changed = [cluster for cluster in grown if not cluster.joined]
 
 
-def nearest_groups(changed: list[Group], groups: list[Group]) -> np.ndarray:
-    """For each changed group, the places of those whose global vectors are closest. It is among them itself."""
-    vectors = np.stack([group.vector for group in groups])
-    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-6)
-
-    def nearest(block: slice) -> np.ndarray:
-        return top_indices(np.stack([group.vector for group in changed[block]]) @ vectors.T, NEIGHBOURS + 1).copy()
-
-    return np.concatenate(on_all_cores(nearest, blocks(len(changed), GROUPS_AT_ONCE)))
+def join(first: Cluster, second: Cluster) -> Cluster:
+    """The larger takes in the smaller, which keeps the chains to the roots short."""
+    host, guest = (first, second) if first.evidence.count >= second.evidence.count else (second, first)
+    if host.party.root is not guest.party.root:
+        host.party.root.absorb(guest.party.root)
+    host.absorb(guest)
+    return host
 
 
-def score_links(engine: Engine, read: SignatureReader, changed: list[Group], groups: list[Group]) -> None:
-    """Scores each changed group against its nearest, and against those whose links to it are out of date."""
-    for group, indices in zip(changed, nearest_groups(changed, groups), strict=True):
-        candidates = dict.fromkeys([*(groups[index] for index in indices.tolist()), *group.links])
-        others = [
-            each
-            for each in candidates
-            if each is not group and isnan(group.links.get(each, nan)) and group.may_join(each)
-        ]
-        scores = engine.match(read(group.exemplars), read(key for other in others for key in other.exemplars))
-        for other, end in zip(others, accumulate(len(other.exemplars) for other in others), strict=True):
-            group.links[other] = other.links[group] = linkage(scores[:, end - len(other.exemplars) : end])
+def nearest_pairs(
+    changed: list[Cluster], clusters: list[Cluster], lowest: float
+) -> Iterator[tuple[float, tuple[Cluster, Cluster]]]:
+    """Each changed cluster with its nearest, and the most that their link can be."""
+    points = np.stack([cluster.evidence.point for cluster in clusters])
 
+    def nearest(block: slice) -> tuple[np.ndarray, np.ndarray]:
+        products = np.stack([cluster.evidence.point for cluster in changed[block]]) @ points.T
+        places = top_indices(products, NEIGHBOURS + 1).copy()
+        return places, np.take_along_axis(products, places, 1)
 
-def merge_round(groups: list[Group], thresholds: Thresholds, people: float) -> tuple[list[Group], set[Group]]:
-    """Joins groups to their best links. Returns those that grew, and those that they absorbed."""
-    bar, naming_bar = thresholds.to_group(people), thresholds.to_name(people)
-    highest = bar + float(np.interp(people, list(LARGEST_RISE), list(LARGEST_RISE.values())))
-    sizeable = (group for group in groups if len(group.exemplars) >= SIZEABLE)
-    raised = {group: min(max(bar, group.crowd() + CROWD_MARGIN), highest) for group in sizeable}
-
-    def bar_between(first: Group, second: Group) -> float:
-        needed = (raised[first] + raised[second]) / 2 if first in raised and second in raised else bar
-        return max(needed, naming_bar) if first.named or second.named else needed
-
-    offers = []
-    for group in groups:
-        passing = [
-            (score, other)
-            for other, score in group.links.items()
-            if score > bar and score > bar_between(group, other) and group.may_join(other)
-        ]
-        if passing:
-            offers.append((*max(passing, key=lambda link: link[0]), group))
-    grown: dict[Group, None] = {}
-    absorbed: dict[Group, Group] = {}
-    for _, first, second in sorted(offers, key=lambda offer: -offer[0]):
-        host, guest = sorted((first, second), key=lambda group: (group.person is None, -len(group.visits)))
-        # Growing outdates a group's scores, unless it is so large that its exemplars hardly change.
-        outdated = guest in grown or (host in grown and (len(host.exemplars) < EXEMPLARS or guest is first))
-        if not outdated and host not in absorbed and guest not in absorbed and host.may_join(guest):
-            host.absorb(guest)
-            grown[host], absorbed[guest] = None, host
-    for group in (*grown, *absorbed):
-        unlink(group, absorbed, bar)
-    return list(grown), set(absorbed)
-
-
-def unlink(group: Group, absorbed: dict[Group, Group], bar: float) -> None:
-    """Drops a changed group's links. Those that passed the bar stay with its host, as NaN, to be scored again."""
-    links, group.links, host = group.links, {}, absorbed.get(group, group)
-    for other, score in links.items():
-        other.links.pop(group, None)
-        if not score <= bar and (partner := absorbed.get(other, other)) is not host:
-            host.links[partner] = partner.links[host] = nan
+    found = on_all_cores(nearest, blocks(len(changed), CLUSTERS_AT_ONCE))
+    places, products = map(np.concatenate, zip(*found, strict=True))
+    for row, column in np.argwhere(products > lowest).tolist():
+        if changed[row] is not (other := clusters[places[row, column]]):
+            yield float(products[row, column]), (changed[row], other)

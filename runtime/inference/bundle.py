@@ -30,6 +30,7 @@ class Manifest:
     parity: dict[str, Any] = field(default_factory=dict)  # by what was checked: its figures, or "unverified"
     kernels: dict[str, dict[str, Any]] = field(default_factory=dict)  # the plugin's launch figures, by PTX file
     engines: dict[str, Any] = field(default_factory=dict)  # what they were built for, and which matcher runs
+    trained_on: str = ""  # marks by which `calibrate` knows the training crops
 
 
 @dataclass
@@ -49,7 +50,7 @@ class Bundle:
             if (version := entries.pop("format")) > FORMAT_VERSION:
                 raise FileError(folder, f"bundle format {version} needs a newer qareid")
             entries["shapes"] = Shapes(**entries["shapes"])
-            entries["thresholds"] = Thresholds(**entries["thresholds"])
+            entries["thresholds"] = Thresholds.read(entries["thresholds"])
             if entries["precision"] not in CELL_TYPES:
                 raise ValueError("its precision is unknown")
             if any(Path(name).name != name for name in entries["files"]):

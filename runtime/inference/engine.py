@@ -98,7 +98,7 @@ class Engine:
         return {"any": count - changed, "changed": changed}
 
     def thresholds_for(self, clothes: Clothes) -> Thresholds:
-        return self.thresholds
+        return (self.thresholds.changed if clothes == "changed" else None) or self.thresholds
 
     def match(self, queries: Signatures, gallery: Signatures, clothes: Clothes = "any") -> np.ndarray:
         """Scores, queries x gallery: logits that are higher for the same person, and the same both ways round."""

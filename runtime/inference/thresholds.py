@@ -1,53 +1,72 @@
-"""The scores above which two sightings count as the same person."""
+"""The one threshold for "the same person": a false-match rate, and what it means on each scale of scores.
+
+Decisions are made in deviations: how far a score lies above those of strangers on the same cameras. Results show them
+on the model's own scale of logits. docs/identity.md says how the constants were chosen.
+"""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields
+from typing import Any
 
-import numpy as np
-
-SIGHTINGS_PER_PERSON = 16  # about as many as calibration sees
-# Strangers score higher at a site unlike the calibration data. Thresholds that were not fitted there treat every
-# gallery as at least this large, and follow a share of the rise that the gallery shows, up to a limit.
-UNKNOWN_SITE_PEOPLE = 200
-SHIFT_SHARE, LARGEST_SHIFT = 0.75, 9.0
+FALSE_MATCH_RATE = 0.03
+SUGGESTION_RATE = 0.25  # a match that chance would give more often is not worth a question
+TAIL = 0.4  # deviations, over which strangers grow e times rarer
+OWN_SLACK = 0.75  # below the cluster's bar: what each tracklet must reach, alone, against a name's own evidence
+SAME_CAMERA = 1.0  # deviations that a shared camera takes off: light and pose flatter look-alikes there
+LEAST_GROWTH = 0.01
 
 
 @dataclass(frozen=True)
 class Thresholds:
-    """Every person in a gallery is one more chance of a false match, so both thresholds rise with their number."""
+    """Every person in a gallery is one more chance of a false match, so the threshold rises with their number."""
 
     false_match_rate: float | None  # the share of strangers who are taken for somebody; None if never measured
-    naming: float  # for a gallery of one person
-    grouping: float  # likewise
+    naming: float  # the logit to pass in a gallery of one person
     growth: float  # per e-fold of people
-    fewest_people: int = 1  # a smaller gallery counts as this many
-    usual_score: float | None = None  # of the calibration crops
-    grouping_share: float = 1.0  # of the growth, that the grouping threshold follows
+    fewest_people: int = 1  # a smaller gallery counts as this many, where the figures below were not fitted
+    shift: float = 0.6  # deviations: a search meets each of a stranger's sightings, and a cluster only their mean
+    cluster_shift: float = 0.0  # deviations
+    usual_cosine: float = 0.2  # between strangers at a site of which nothing is known
+    spread: float = 0.125  # their deviation, once a camera's mean is taken off
+    body_weight: float = 0.0  # of the `changed` embedding, beside this score's own
+    changed: Thresholds | None = None  # for the `changed` score
+
+    @classmethod
+    def read(cls, entries: dict[str, Any]) -> Thresholds:
+        """From a manifest or a checkpoint. Format 1 lacks the later fields, and has some that mean nothing now."""
+        known = {each.name: entries[each.name] for each in fields(cls) if each.name in entries}
+        known["changed"] = cls.read(known["changed"]) if known.get("changed") else None
+        return cls(**known)
 
     @classmethod
     def uncalibrated(cls, vector_weight: float) -> Thresholds:
         """Cautious ones. Were the logits true log-odds, they would name under 3% of strangers."""
-        return cls(None, 3.5 + vector_weight, 3.5 + vector_weight, 1.0, UNKNOWN_SITE_PEOPLE)
+        return cls(None, 3.5 + vector_weight, 1.0, fewest_people=200)
 
-    def at_site(self, usual_score: float | None) -> Thresholds:
-        """A gallery in which most pairs pass shows one person, and says nothing about strangers."""
-        if usual_score is None or self.usual_score is None or usual_score > self.to_group(1):
-            return self
-        shift = min(max(0.0, SHIFT_SHARE * (usual_score - self.usual_score)), LARGEST_SHIFT)
-        return replace(self, naming=self.naming + shift, grouping=self.grouping + shift)
+    @property
+    def logits_per_deviation(self) -> float:
+        return max(self.growth, LEAST_GROWTH) / TAIL
 
     def to_name(self, people: float) -> float:
+        """For the engine's raw scores."""
         return self.naming + self.growth * math.log(max(people, self.fewest_people))
 
-    def to_group(self, people: float) -> float:
-        return self.grouping + self.grouping_share * self.growth * math.log(max(people, self.fewest_people))
+    def bar(self, people: float, rate: float | None = None) -> float:
+        """The deviations that a stranger passes at that rate, against the best of so many people."""
+        rate = rate or self.false_match_rate or FALSE_MATCH_RATE
+        return self.shift + TAIL * math.log(max(people, self.fewest_people) / rate)
 
+    def bar_to_cluster(self, people: float) -> float:
+        return self.bar(people) - self.shift + self.cluster_shift
 
-def usual_score(scores: np.ndarray) -> float:
-    """The lower quartile of the scores among some crops. With two people or more in them, it is a stranger's."""
-    return float(np.quantile(scores[~np.eye(len(scores), dtype=bool)], 0.25))
+    def bar_for_own_evidence(self, people: float) -> float:
+        return self.bar_to_cluster(people) - OWN_SLACK
 
+    def as_score(self, deviations: float) -> float:
+        """The logit at which `to_name` stands where `bar` does."""
+        return self.to_name(1) + self.logits_per_deviation * (deviations - self.bar(1))
 
-def effective_people(people: int, sightings: int) -> float:
-    """People with few sightings each give a stranger fewer chances than calibration did."""
-    return min(people, sightings / SIGHTINGS_PER_PERSON)
+    def false_match(self, deviations: float, people: float) -> float:
+        """The probability that a stranger would match one of so many people this well."""
+        expected = math.exp(min((self.bar(people, 1) - deviations) / TAIL, 10))
+        return -math.expm1(-expected)

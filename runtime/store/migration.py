@@ -6,6 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
+from qareid.runtime.errors import FileError
+from qareid.runtime.inference.images import decode_image
+from qareid.runtime.inference.infrared import is_infrared
 from qareid.runtime.sources.clock import local_offset
 from qareid.runtime.store import trails
 from qareid.runtime.store.store import FORMAT_VERSION, Store, script
@@ -30,7 +33,7 @@ def open_store(folder: Path, create: bool = False) -> Store:
 def migrate(store: Store) -> None:
     """In one transaction, so a kill leaves format 1 whole. The crops, which are most of the file, stay in place."""
     log(f"Bringing {store.folder} to gallery format {FORMAT_VERSION}")
-    for function in (is_clip, offset_at, trail_of):
+    for function in (is_clip, shows_infrared, offset_at, trail_of):
         store.connection.create_function(function.__name__, -1, function)
     last_run = store.path.stat().st_mtime
     steps = [
@@ -52,6 +55,13 @@ def migrate(store: Store) -> None:
 
 def is_clip(path: bytes) -> bool:
     return os.fsdecode(path).lower().endswith(CLIPS_OF_FORMAT_1)
+
+
+def shows_infrared(image: bytes) -> bool:
+    try:
+        return is_infrared(decode_image(image, "a crop"))
+    except FileError:
+        return False
 
 
 def offset_at(local: float | None) -> int | None:

@@ -23,10 +23,10 @@ FROM (
     FROM old_visits AS v JOIN old_sightings ON visit = v.id GROUP BY v.id
 );
 
-INSERT INTO sightings (id, tracklet, recording, camera, time, utc_offset, offset, box, vector)
+INSERT INTO sightings (id, tracklet, recording, camera, time, utc_offset, offset, box, vector, infrared)
 SELECT id, visit, coalesce(file, id + (SELECT coalesce(max(id), 0) FROM old_files)), camera, time - offset_at(time),
-    offset_at(time), offset, box, vector
-FROM old_sightings;
+    offset_at(time), offset, box, vector, (SELECT shows_infrared(image) FROM crops WHERE crops.id = s.id) IS 1
+FROM old_sightings AS s;
 
 INSERT INTO pieces (tracklet, recording, first, last, trail)
 SELECT visit, file, 0, 0, trail_of(0, 0, box, '[]') FROM old_sightings WHERE file IS NOT NULL AND offset IS NULL;
@@ -40,16 +40,18 @@ SELECT one.id, other.id FROM old_visits AS one JOIN old_visits AS other ON other
 WHERE one.start >= 0 AND other.id != one.id AND other.start <= one.end AND one.start <= other.end
     AND one.id IN (SELECT id FROM tracklets) AND other.id IN (SELECT id FROM tracklets);
 
-INSERT INTO people SELECT id, name, exemplars, vector, 1 FROM old_people;
+INSERT INTO people SELECT id, name, 1 FROM old_people;
+
+INSERT INTO clusters SELECT id, id, 0, exemplars, iif(name IS NULL, x'', exemplars), vector FROM old_people;
 
 INSERT INTO visits
 SELECT t.id, person, camera, t.start, t.end, utc_offset, 2
 FROM tracklets AS t JOIN old_visits USING (id) WHERE person IS NOT NULL;
 
-INSERT INTO members SELECT id, person, iif(person IS NULL, NULL, id) FROM tracklets JOIN old_visits USING (id);
+INSERT INTO members SELECT id, person, iif(person IS NULL, NULL, id), person FROM tracklets JOIN old_visits USING (id);
 
 INSERT INTO corrections (id, time, kind, person, name)
-SELECT id, (julianday() - 2440587.5) * 86400, 'name', id, name FROM people WHERE name IS NOT NULL;
+SELECT id, (julianday() - 2440587.5) * 86400, 'inherited', id, name FROM people WHERE name IS NOT NULL;
 
 INSERT INTO corrected SELECT tracklet, id, person, person FROM members JOIN corrections USING (person);
 

@@ -1,29 +1,14 @@
-"""People: their tracklets, exemplars, names and aliases, and the log of corrections. Callers hold the transaction."""
+"""People: their tracklets, names and aliases. Callers hold the transaction."""
 
 import json
 import sqlite3
-import time
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from itertools import groupby
-from typing import NamedTuple
+from collections.abc import Collection, Iterable, Mapping
 
-import numpy as np
-
-from qareid.runtime.identity.exemplars import choose_exemplars
 from qareid.runtime.results import Person
 from qareid.runtime.sources.clock import to_iso
+from qareid.runtime.store.clusters import clusters_of, read_clusters, refresh_clusters, save_cluster
 from qareid.runtime.store.store import IN_LIST, Store, listed
-from qareid.runtime.store.vectors import from_bytes, mean_direction
 from qareid.runtime.store.visits import arrange_visits
-
-
-class Cluster(NamedTuple):
-    """A person, or one tracklet."""
-
-    number: int
-    name: str | None
-    exemplars: list[int]
-    vector: np.ndarray  # a unit vector: the exemplars' mean
 
 
 def add_person(store: Store) -> int:
@@ -66,38 +51,50 @@ def enrolled_crops(store: Store, person: int) -> list[bytes]:
 
 
 def assign(store: Store, people: Mapping[int, int], merged: Mapping[int, int] = {}) -> set[int]:
-    """Gives tracklets to people, and makes each `merged` person an alias of another. Returns the visits touched."""
+    """Gives tracklets to people, and makes each `merged` person an alias of another. Returns the visits touched.
+
+    A merged person's clusters go with them. The caller puts the other tracklets in clusters.
+    """
     people = {**{each: person for alias, person in merged.items() for each in tracklets_of(store, alias)}, **people}
-    before = owners(store, people)
     store.connection.executemany("UPDATE members SET person = ?2 WHERE tracklet = ?1", people.items())
     visits = arrange_visits(store, people)
     for alias, person in merged.items():
-        store.execute("UPDATE aliases SET person = ? WHERE person = ?", (person, alias))
-        store.execute(
-            "UPDATE people SET inherited = 1 WHERE id = ? AND (SELECT inherited FROM people WHERE id = ?)",
-            (person, alias),
-        )
-        store.execute("DELETE FROM people WHERE id = ?", (alias,))
-        store.insert("aliases", alias=alias, person=person)
-    refresh_people(store, {*before.values(), *people.values()} - merged.keys())
+        for table in ("aliases", "clusters"):
+            store.execute(f"UPDATE {table} SET person = ? WHERE person = ?", (person, alias))
+        if store.value("DELETE FROM people WHERE id = ? RETURNING inherited", alias):
+            store.update("people", person, inherited=1)
+        store.insert("aliases", alias=alias, person=person, via=person)
     return visits
+
+
+def move(store: Store, tracklets: Collection[int], person: int) -> set[int]:
+    """Takes tracklets from their people. Those that shared a cluster share a new one. Returns the visits touched."""
+    losers = set(owners(store, tracklets).values())
+    visits = assign(store, dict.fromkeys(tracklets, person))
+    for together in clusters_of(store, tracklets).values():
+        save_cluster(store, person, [], together)
+    refresh_people(store, losers)
+    return visits
+
+
+def revive(store: Store, alias: int, name: str | None, tracklets: Collection[int]) -> None:
+    """Makes a person of an alias again."""
+    query = (
+        "INSERT INTO people SELECT ?1, ?2, inherited FROM people JOIN aliases ON person = people.id WHERE alias = ?1"
+    )
+    store.execute(query, (alias, name))
+    store.execute("DELETE FROM aliases WHERE alias = ?", (alias,))
+    former = "WITH RECURSIVE former(id) AS (SELECT ?1 UNION SELECT alias FROM aliases JOIN former ON via = former.id)"
+    store.execute(f"{former} UPDATE aliases SET person = ?1 WHERE via IN former", (alias,))
+    move(store, tracklets, alias)
 
 
 def refresh_people(store: Store, people: Iterable[int | None]) -> None:
     """After their sightings changed: chooses exemplars anew, and removes whoever has no sighting left."""
-    query = (
-        "SELECT s.id, enrolled FROM members JOIN tracklets AS t ON t.id = members.tracklet "
-        "JOIN sightings AS s ON s.tracklet = t.id WHERE person = ? ORDER BY 1"
-    )
     for person in filter(None, set(people)):
-        if not (rows := store.rows(query, person)):
+        refresh_clusters(store, person)
+        if not store.value("SELECT 1 FROM members WHERE person = ?", person):
             remove_person(store, person)
-            continue
-        photos = [key for key, enrolled in rows if enrolled]
-        exemplars = sorted({*choose_exemplars(photos), *choose_exemplars([key for key, _ in rows])})
-        vectors = from_bytes(store.column(f"SELECT vector FROM sightings WHERE id {IN_LIST}", listed(exemplars)))
-        packed = np.array(exemplars, "<i8").tobytes()
-        store.update("people", person, exemplars=packed, vector=mean_direction(vectors).tobytes())
 
 
 def remove_person(store: Store, person: int) -> None:
@@ -107,47 +104,35 @@ def remove_person(store: Store, person: int) -> None:
     store.execute("DELETE FROM people WHERE id = ?", (person,))
 
 
-def log_correction(store: Store, kind: str, person: int, before: Mapping[int, int | None], **facts: object) -> None:
-    """Call it once the change is made. `before` holds the tracklets that it speaks of, with whose they were."""
-    number = store.insert("corrections", time=time.time(), kind=kind, person=person, **facts)
-    rows = [(tracklet, number, before[tracklet], owner) for tracklet, owner in owners(store, before).items()]
-    store.connection.executemany("INSERT INTO corrected VALUES (?, ?, ?, ?)", rows)
-
-
 def aliases_after(store: Store, last: int) -> list[sqlite3.Row]:
-    return store.rows("SELECT * FROM aliases WHERE id > ? ORDER BY id", last)
+    return store.rows("SELECT id, alias, person FROM aliases WHERE id > ? ORDER BY id", last)
 
 
 def last_alias(store: Store) -> int:
     return store.value("SELECT max(id) FROM aliases") or 0
 
 
-def all_people(store: Store) -> list[Cluster]:
-    return [
-        Cluster(person, name, np.frombuffer(exemplars, "<i8").tolist(), np.frombuffer(vector, np.float32))
-        for person, name, exemplars, vector in store.execute("SELECT id, name, exemplars, vector FROM people")
-    ]
+def all_people(store: Store) -> dict[int, str | None]:
+    """Each one's name."""
+    return dict(map(tuple, store.rows("SELECT id, name FROM people")))
 
 
-def tracklet_clusters(store: Store, tracklets: Iterable[int]) -> Iterator[Cluster]:
-    query = f"SELECT tracklet, id, vector FROM sightings WHERE tracklet {IN_LIST} ORDER BY tracklet, id"
-    for tracklet, rows in groupby(store.execute(query, (listed(tracklets),)), lambda row: row[0]):
-        _, sightings, vectors = zip(*rows, strict=True)
-        yield Cluster(tracklet, None, choose_exemplars(sightings), mean_direction(from_bytes(list(vectors))))
+def portraits(store: Store) -> dict[int, list[int]]:
+    """Some sightings of each person, first those that a user named."""
+    found: dict[int, list[int]] = {}
+    for cluster in read_clusters(store):
+        found.setdefault(cluster.person, []).extend(dict.fromkeys([*cluster.anchors[:1], *cluster.exemplars]))
+    return found
 
 
 def undecided_tracklets(store: Store, count: int) -> list[int]:
     return store.column("SELECT tracklet FROM members WHERE person IS NULL ORDER BY tracklet LIMIT ?", count)
 
 
-def lone_tracklets(store: Store, tracklets: Iterable[int]) -> dict[int, int]:
-    """Those that are all that there is of a person, of whom nobody has said anything; each with that person."""
-    query = f"""
-    SELECT tracklet, person FROM members AS m JOIN people ON id = person WHERE tracklet {IN_LIST} AND NOT inherited
-        AND NOT EXISTS (SELECT 1 FROM members WHERE person = m.person AND tracklet != m.tracklet)
-        AND NOT EXISTS (SELECT 1 FROM corrected WHERE tracklet = m.tracklet)
-    """
-    return dict(map(tuple, store.rows(query, listed(tracklets))))
+def cluster_mates(store: Store, tracklets: Iterable[int]) -> set[int]:
+    """All the tracklets of these ones' clusters."""
+    query = f"SELECT tracklet FROM members WHERE cluster IN (SELECT cluster FROM members WHERE tracklet {IN_LIST})"
+    return set(store.column(query, listed(tracklets)))
 
 
 def strangers_to(store: Store, tracklets: Collection[int]) -> list[sqlite3.Row]:
@@ -157,9 +142,14 @@ def strangers_to(store: Store, tracklets: Collection[int]) -> list[sqlite3.Row]:
 
 
 def list_people(store: Store, only: int | None = None) -> list[Person]:
+    """An enrolled photo is a sighting, but no visit, and it has no camera or time."""
+    seen = "FILTER (WHERE NOT enrolled)"
     rows = store.execute(
-        "SELECT person, name, count(*), count(DISTINCT visit), json_group_array(DISTINCT camera), min(local_time), "
-        f"max(local_time) FROM seen WHERE person {'= ?' if only else '> ?'} GROUP BY person",
+        f"SELECT person, name, count(*), count(DISTINCT visit) {seen}, json_group_array(DISTINCT camera) {seen}, "
+        f"min(start + utc_offset) {seen}, max(end + utc_offset) {seen} FROM members "
+        "JOIN people ON people.id = person JOIN tracklets AS t ON t.id = members.tracklet "
+        "JOIN (SELECT tracklet FROM sightings) USING (tracklet) "
+        f"WHERE person {'= ?' if only else '> ?'} GROUP BY person",
         (only or 0,),
     )
     return [
@@ -170,8 +160,8 @@ def list_people(store: Store, only: int | None = None) -> list[Person]:
             "sightings": sightings,
             "visits": visits,
             "cameras": sorted(json.loads(cameras)),
-            "first_seen": to_iso(first),
-            "last_seen": to_iso(last),
+            "first_seen": None if first is None else to_iso(first),
+            "last_seen": None if last is None else to_iso(last),
         }
         for person, name, sightings, visits, cameras, first, last in rows
     ]

@@ -83,34 +83,35 @@ CREATE TABLE sightings (
     offset REAL,
     box TEXT NOT NULL,
     vector BLOB NOT NULL,
-    changed_vector BLOB  -- NULL in a model with one score
+    changed_vector BLOB,  -- NULL in a model with one score
+    infrared INTEGER NOT NULL DEFAULT 0
 );
 CREATE INDEX sightings_by_tracklet ON sightings (tracklet);
+CREATE INDEX sightings_scattered ON sightings (camera, infrared, id * 2654435761 % 4294967296);  -- for a fair sample
 
 CREATE TABLE IF NOT EXISTS crops (id INTEGER PRIMARY KEY REFERENCES sightings ON DELETE CASCADE, image BLOB NOT NULL, signature BLOB NOT NULL);
 
 -- What people said
 
--- The number and the name are kept for good. The exemplars and their mean vector are inferred.
+-- The number and the name are kept for good.
 CREATE TABLE people (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     name TEXT UNIQUE,
-    exemplars BLOB,
-    vector BLOB,
     inherited INTEGER NOT NULL DEFAULT 0  -- 1 if from format 1, which did not log what users corrected
 );
 
 CREATE TABLE aliases (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     alias INTEGER NOT NULL UNIQUE,  -- the number of a person who was merged
-    person INTEGER NOT NULL REFERENCES people ON DELETE CASCADE
+    person INTEGER NOT NULL REFERENCES people ON DELETE CASCADE,
+    via INTEGER NOT NULL  -- who they were merged into, who may since have been merged too
 );
 CREATE INDEX aliases_by_person ON aliases (person);
 
 CREATE TABLE corrections (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     time REAL NOT NULL,
-    kind TEXT NOT NULL,  -- name, enroll, merge, split or reject
+    kind TEXT NOT NULL,  -- name, enroll, merge, split or reject; or inherited, for a name from format 1
     person INTEGER NOT NULL,  -- as numbered then
     other INTEGER,  -- who was merged in, split off or rejected
     name TEXT,  -- the person's, afterwards
@@ -160,14 +161,28 @@ CREATE TABLE visits (
 );
 CREATE INDEX visits_by_person ON visits (person, camera, end);
 
--- Each tracklet's cluster. Both are NULL until a run has decided.
+-- A person's tracklets that look alike. Someone whom a user has merged across outfits has a cluster for each.
+CREATE TABLE clusters (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    person INTEGER NOT NULL REFERENCES people,
+    changed INTEGER,  -- the setting `changes`, when it last did
+    exemplars BLOB,  -- some of its sightings' numbers, as INT64
+    anchors BLOB,  -- likewise, of those that a user named
+    vector BLOB  -- the exemplars' mean direction, in FP32
+);
+CREATE INDEX clusters_by_person ON clusters (person);
+CREATE INDEX clusters_by_change ON clusters (changed);
+
+-- All three are NULL until a run has decided.
 CREATE TABLE members (
     tracklet INTEGER PRIMARY KEY REFERENCES tracklets ON DELETE CASCADE,
     person INTEGER REFERENCES people,
-    visit INTEGER REFERENCES visits
+    visit INTEGER REFERENCES visits,
+    cluster INTEGER REFERENCES clusters
 );
 CREATE INDEX members_by_person ON members (person);
 CREATE INDEX members_by_visit ON members (visit);
+CREATE INDEX members_by_cluster ON members (cluster);
 
 CREATE VIEW seen AS
 SELECT s.id, uri AS source, s.camera, s.time, s.time + s.utc_offset AS local_time, s.origin, offset, box, s.tracklet,

@@ -43,10 +43,12 @@ def add_sighting(
     box: Iterable[int],
     image: bytes,
     signature: Signatures,
+    infrared: bool,
 ) -> None:
     place = {"recording": recording, "camera": camera, "offset": offset, "box": json.dumps([*map(int, box)])}
     moment = {"time": time.seconds, "utc_offset": time.utc_offset, "origin": time.origin}
-    number = store.insert("sightings", tracklet=tracklet, **place, **moment, **vector_columns(signature))
+    looks = {"infrared": infrared, **vector_columns(signature)}
+    number = store.insert("sightings", tracklet=tracklet, **place, **moment, **looks)
     store.insert("crops", id=number, image=image, signature=signature.records.tobytes())
 
 
@@ -94,12 +96,6 @@ def undecided_sightings(store: Store) -> list[int]:
 
 def in_order_of_time(store: Store, sightings: Iterable[int]) -> list[int]:
     return store.column(f"SELECT id FROM sightings WHERE id {IN_LIST} ORDER BY time", listed(sightings))
-
-
-def scattered_sightings(store: Store, count: int) -> list[int]:
-    """One of each of some tracklets, from all over the gallery, and mostly the same ones from run to run."""
-    query = "SELECT min(id) FROM sightings GROUP BY tracklet ORDER BY tracklet * 2654435761 % 4294967296 LIMIT ?"
-    return store.column(query, count)
 
 
 def crop_pixels(store: Store, sighting: int) -> np.ndarray | None:

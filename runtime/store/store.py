@@ -49,6 +49,7 @@ class Store:
     def __init__(self, folder: Path, create: bool = False) -> None:
         self.folder, self.path = folder, folder / DATABASE
         self.locks: dict[str, BaseFileLock] = {}
+        self.memory: dict[object, Any] = {}  # for others to keep what they have read from it
         self.is_copy = False
         if not self.path.exists():
             if not create:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable
 
 import numpy as np
 
+from qareid.runtime.identity.site import unit
 from qareid.runtime.inference.engine import top_indices
 from qareid.runtime.inference.signatures import Clothes
 from qareid.runtime.store.store import Store
@@ -23,10 +24,8 @@ def from_bytes(blobs: list[bytes]) -> np.ndarray:
     return np.frombuffer(b"".join(blobs), np.uint8).reshape(len(blobs), -1)
 
 
-def mean_direction(vectors: np.ndarray) -> np.ndarray:
-    """The unit vector along the mean of stored vectors."""
-    mean = vectors.mean(0, dtype=np.float32) - 128
-    return mean / max(float(np.linalg.norm(mean)), 1e-6)
+def unit_vectors(blobs: list[bytes]) -> np.ndarray:
+    return unit(from_bytes(blobs).astype(np.float32) - 128) if blobs else np.zeros((0, 0), np.float32)
 
 
 class VectorIndex:

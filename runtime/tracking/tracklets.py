@@ -60,6 +60,7 @@ class Crop:
     image: bytes  # an image file. The signature is made from these bytes, so that a later model sees the same.
     quality: float  # from 0 to 1
     signature: Signatures
+    infrared: bool = False
 
     @property
     def pixels(self) -> np.ndarray:

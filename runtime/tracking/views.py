@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from qareid.runtime.inference.images import decode_pixels
+from qareid.runtime.inference.infrared import is_infrared
 from qareid.runtime.inference.signatures import Signatures
 from qareid.runtime.sources.frames import Frame
 from qareid.runtime.tracking.boxes import overlaps, sizes, whole_pixels
@@ -81,6 +82,6 @@ def views_of(frame: Frame, boxes: np.ndarray, levels: Levels) -> list[View]:
 def encode_views(frame: Frame, views: list[View], encode: Encode) -> None:
     """Gives each view its crop, as a gallery would store it, so that nothing is encoded twice."""
     images = [crop_bytes(frame.picture.rgb(), view.place.box) for view in views]
-    signatures = encode([decode_pixels(image, frame.source) for image in images])
+    signatures = encode(pixels := [decode_pixels(image, frame.source) for image in images])
     for number, (view, image) in enumerate(zip(views, images, strict=True)):
-        view.crop = Crop(view.place, image, view.quality, signatures[[number]])
+        view.crop = Crop(view.place, image, view.quality, signatures[[number]], is_infrared(pixels[number]))

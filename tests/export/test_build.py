@@ -138,19 +138,6 @@ def test_verify_runs_pytorch_on_a_folder_and_knows_its_checkpoint(tiny_bundle, c
     assert qareid("verify", "--images", people_folder)["images"] == 72
 
 
-def test_calibrate_keeps_to_the_rate_and_the_signatures(people_folder, tmp_path, engine):
-    strict, loose = (
-        qareid("calibrate", people_folder, "--out", tmp_path, "--false-match-rate", rate) for rate in (0.01, 0.3)
-    )
-    assert strict["measured"]["strangers_named"] <= 1 < 20 < loose["measured"]["strangers_named"] <= 30
-    assert strict["measured"]["known_people_named"] <= loose["measured"]["known_people_named"]
-    assert loose["measured"]["pairwise_precision"] >= 0.95 and "<polyline" in Path(loose["plot"]).read_text()
-    refitted = Engine.load(tmp_path)
-    assert refitted.fingerprint == engine.fingerprint and refitted.thresholds.false_match_rate == 0.3
-    assert refitted.thresholds.to_name(1000) > refitted.thresholds.to_name(10)
-    assert "takes 1000 crops" in refusal("calibrate", people_folder, "--out", tmp_path, "--false-match-rate", 0.001)
-
-
 def test_detr_exports_with_dynamic_sizes(tmp_path):
     transformers = pytest.importorskip("transformers")
     from qareid.export.detr import PersonDetr, export_detr

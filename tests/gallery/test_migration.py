@@ -12,6 +12,7 @@ import sqlite3
 import time
 import zipfile
 from contextlib import closing
+from operator import itemgetter
 from pathlib import Path
 
 import pytest
@@ -37,7 +38,8 @@ def sql(folder, query):
 def assert_as_it_was(folder, engine):
     with Gallery(folder, engine) as gallery:
         said = json.loads(folder.with_name("said.json").read_text())
-        assert gallery.people() == said["people"]
+        kept = itemgetter("person", "person_id", "name", "sightings")  # 0.3.0 counted an enrolled photo as a visit
+        assert [*map(kept, gallery.people())] == [*map(kept, said["people"])]
         by_number = lambda each: each["sighting"]  # noqa: E731
         assert sorted(gallery.sightings(), key=by_number) == sorted(said["sightings"], key=by_number)
         assert gallery.search(crop(1))[0]["person"] == "Ada"

@@ -66,12 +66,12 @@ def test_each_score_has_a_shortlist_of_its_own(tmp_path):
     def picture(head, clothes):
         return np.repeat(np.where(np.arange(4) == [[head], [clothes]], 255, 128).astype(np.uint8)[..., None], 3, 2)
 
-    engine = Engine(HeadAndClothes(), Shapes(2, 4, 1, 1, 4, 4), "fp32", "test", Thresholds(None, 8, 8, 0))
+    engine = Engine(HeadAndClothes(), Shapes(2, 4, 1, 1, 4, 4), "fp32", "test", Thresholds(None, 8, 1))
     with Gallery(tmp_path, engine) as gallery:
         for second in range(200):  # more in the query's clothes than a shortlist holds
             gallery.add(picture(1, 0), "door", time=second, track=1)
         [own] = gallery.add(picture(0, 2), "yard", time=0)
-        assert gallery.search(picture(0, 0), clothes="changed")[0]["matches"][0] == own | {"score": 10}
+        assert gallery.search(picture(0, 0), clothes="changed")[0]["matches"][0]["sighting"] == own["sighting"]
         assert [searcher.index.kinds for searcher in gallery.searchers.made.values()] == [["changed"]]
         assert gallery.search(picture(0, 0))[0]["matches"][0]["camera"] == "door"
         with pytest.raises(QaReidError, match="any or changed"):

@@ -73,7 +73,7 @@ class QaReid(nn.Module):
     @property
     def thresholds(self) -> Thresholds:
         fitted = self.notes.get("thresholds")
-        return Thresholds(**fitted) if fitted else Thresholds.uncalibrated(self.config.vector_weight)
+        return Thresholds.read(fitted) if fitted else Thresholds.uncalibrated(self.config.vector_weight)
 
     def fingerprint(self) -> str:
         digest = hashlib.sha256(repr(self.config.architecture()).encode())

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 THUMBNAIL = (12, 24)  # width and height: averaging down to it removes colour noise
-LEAST_COLOUR = 1.2  # in levels of 255
+LEAST_COLOUR = 0.8  # in levels of 255
 
 
 def is_infrared(pixels: np.ndarray) -> bool:

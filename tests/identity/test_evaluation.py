@@ -1,3 +1,4 @@
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -57,8 +58,9 @@ def test_metrics_equal_a_walk_down_each_ranking(seed, outfits):
 
 
 def test_pairwise_figures_worked_by_hand():
-    figures = pairwise_figures(np.array([0, 0, 0, 1, 1]), np.array([7, 7, 8, 8, 9]))
-    assert figures == {"pairwise_precision": 1 / 4, "pairwise_recall": 1 / 2}
+    for cameras, recall in (("abcde", 1 / 2), ("aaaaa", 1 / 2), ("aaabb", 0)):
+        figures = pairwise_figures([0, 0, 0, 1, 1], [7, 7, 8, 8, 9], list(cameras))
+        assert figures == {"pairwise_precision": 1 / 4, "pairwise_recall": recall}
 
 
 # For each set: a person's files, and the valid queries per person under each protocol.
@@ -163,3 +165,64 @@ def test_a_misnamed_or_stray_file_is_named(tmp_path):
     save(plant(tmp_path / "a", "LTCC") / "unpacked/query/holiday.png", crop(0))
     assert "holiday.png: this data set's images are named like" in refusal("evaluate", tmp_path / "a")
     assert "loose.png: lies outside" in refusal("evaluate", save(tmp_path / "b/loose.png", crop(0)).parent)
+
+
+MSMT = "{p:04}/{p:04}_{n:03}_{c:02}_0303morning_{n:04}_0.jpg"
+
+
+def lay_out(root, *patterns):
+    """Three people, each twice on two cameras. Only the names are read, so the files are empty."""
+    for pattern in patterns:
+        for person, shot in np.ndindex(3, 4):
+            path = root / pattern.format(p=person, n=shot, c=1 + shot % 2, who="xyz"[person], where="ab"[shot % 2])
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.touch()
+    return root
+
+
+@pytest.mark.parametrize(
+    ("patterns", "cameras"),
+    [
+        (["{who}/{n}.jpg"], 12),
+        (["unpacked/{who}/{n}.jpg"], 12),
+        (["train/9{p}/{n}.jpg", "Val/{p}/{n}.jpg"], 12),
+        ([f"train/{MSMT}", f"test/{MSMT}"], 2),
+        ([f"mask_train_v2/{MSMT}", f"mask_test_v2/{MSMT}"], 2),
+        (["cam{c}/{who}/{n}.jpg"], 2),
+        (["cam_{where}/{who}/{n}.jpg"], 2),
+        (["{who}/Camera {c}/{n}.jpg"], 2),
+        (["{where}/person{p}/{n}.jpg"], 2),
+        (["{who}/cam{c}-{n}.jpg"], 2),
+        (["{who}/{n}{p}_c{c}_0.jpg"], 2),
+        (["cam{c}/000{p}_c{c}s1_{n}_00.jpg"], 2),
+        (["000{p}_c{c}s1_{n}_00.jpg"], 2),
+        ([part + "/000{p}_c{c}_{n}.png" for part in ("bounding_box_train", "bounding_box_test", "query")], 2),
+        ([part + "/{p}/000{p}_c{c}s1_{n}_00.jpg" for part in ("train", "query", "gallery")], 2),
+    ],
+)
+def test_people_and_cameras_are_found_in_the_layouts_that_users_bring(tmp_path, patterns, cameras):
+    gallery = load_dataset(lay_out(tmp_path, *patterns)).protocols["general"].gallery
+    assert sorted(Counter(each.person for each in gallery).values()) == [4, 4, 4]
+    assert len({each.camera for each in gallery}) == cameras
+
+
+def test_msmt_lists_name_the_queries(tmp_path):
+    lay_out(tmp_path, f"train/{MSMT}", f"test/{MSMT}")
+    (tmp_path / "list_query.txt").write_text(MSMT.format(p=1, n=0, c=1) + " 1\n")
+    protocol = load_dataset(tmp_path).protocols["general"]
+    assert ([each.person for each in protocol.queries], len(protocol.gallery)) == (["0001"], 11)
+
+
+@pytest.mark.parametrize(
+    ("patterns", "cause"),
+    [
+        (["cam{c}/{p}{n}.jpg"], "named like a camera"),
+        (["front door/{p}{n}.jpg", "lobby/{p}{n}.jpg"], "named like a camera"),
+        (["{where}/{who}/{n}.jpg"], "whether this is a person or a camera"),
+        (["train_a/{who}/{n}.jpg", "test_a/{who}/{n}.jpg"], "a part of a data set"),
+        (["cam1/{who}/{n}.jpg"], "no query has a true match"),
+        (["ada/{p}{n}.jpg"], "two people or more"),
+    ],
+)
+def test_a_layout_that_would_give_a_false_figure_is_refused(tmp_path, patterns, cause):
+    assert cause in refusal("evaluate", lay_out(tmp_path, *patterns))
