@@ -14,10 +14,9 @@ from time import monotonic
 from typing import Any, TextIO
 
 from qareid import runtime
-from qareid.cli.options import add_bundle, add_command
+from qareid.cli.options import add_command
 from qareid.cli.tables import show_run
 from qareid.runtime.results import RunResult
-from qareid.runtime.support.command import Result
 from qareid.runtime.support.progress import log
 
 
@@ -31,15 +30,6 @@ def open_gallery(arguments: Namespace, create: bool = False) -> runtime.Gallery:
 
 def reading(arguments: Namespace) -> dict[str, Any]:
     return {"input": arguments.input, "detector": arguments.detector}
-
-
-def demo(arguments: Namespace) -> Result:
-    from qareid.runtime.synthetic import render_camera_folder
-
-    render_camera_folder(cameras := arguments.out / "cameras")
-    arguments.gallery = arguments.gallery or arguments.out / "gallery"
-    with open_gallery(arguments, create=True) as gallery:
-        return {**gallery.run(cameras), "folder": str(cameras), "gallery": str(arguments.gallery)}
 
 
 def run(arguments: Namespace) -> RunResult:
@@ -107,19 +97,18 @@ def add_gallery(parser: ArgumentParser, reads_images: bool = False) -> None:
         parser.add_argument("--bundle", type=Path, metavar="DIR", help=about)
 
 
-def add_commands(commands: Any) -> None:
-    parser = add_command(commands, "demo", "Render a small camera folder, and run on it", demo, show_run)
-    parser.add_argument("--out", type=Path, default=Path("qareid-demo"), metavar="DIR", help="default: %(default)s")
-    parser.add_argument("--gallery", type=Path, metavar="DIR", help="default: gallery, inside --out")
-    add_bundle(parser)
-
-    parser = add_command(commands, "run", "Read footage or live cameras into a gallery", run, show_run)
+def add_sources(parser: ArgumentParser) -> None:
     about = "a folder, a file or an rtsp:// address; NAME=SOURCE names its camera"
     parser.add_argument("sources", nargs="*", metavar="SOURCE", help=about)
     parser.add_argument("--site", type=Path, metavar="FILE", help="a TOML file of sources and zones")
     add_gallery(parser, reads_images=True)
+    parser.add_argument("--retain", type=float, metavar="DAYS", help="from now on, erase older sightings; 0 keeps all")
+    parser.add_argument("--trust-clock", action="store_true", help="let sightings expire after a leap of the clock")
+
+
+def add_commands(commands: Any) -> None:
+    parser = add_command(commands, "run", "Read footage or live cameras into a gallery", run, show_run)
+    add_sources(parser)
     parser.add_argument("--watch", action="store_true", help="keep following the folders")
     parser.add_argument("--events", action="store_true", help="print who appears and leaves, a JSON object a line")
     parser.add_argument("--again", action="store_true", help="look through files that were read, for people missed")
-    parser.add_argument("--retain", type=float, metavar="DAYS", help="from now on, erase older sightings; 0 keeps all")
-    parser.add_argument("--trust-clock", action="store_true", help="let sightings expire after a leap of the clock")

@@ -8,22 +8,24 @@ import sys
 from argparse import ArgumentParser
 from typing import NoReturn
 
-from qareid.cli import galleries, models, people, tracking, training
+from qareid.cli import galleries, models, people, service, tracking, training
 from qareid.runtime.errors import printable
 from qareid.runtime.support.command import execute
 
 
 class Parser(ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        """It quotes the arguments, and a camera's address may hold a password."""
-        super().error(printable(re.sub(r"(?is)(rtsps?:/).*", r"\1/...", message)))
+        """It quotes the arguments, and an address may hold a password."""
+        super().error(printable(re.sub(r"(?is)((?:rtsp|mqtt|http)s?:/).*", r"\1/...", message)))
 
 
 def main(argv: list[str] | None = None) -> int:
     parser = Parser("qareid", description="Find the same person across cameras, even after a change of clothes.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    service.add_demo(commands)
     galleries.add_commands(commands)
     people.add_commands(commands)
+    service.add_commands(commands)
     tracking.add_commands(commands)
     models.add_commands(commands)
     training.add_commands(commands)

@@ -2,8 +2,7 @@
 
 import sys
 from argparse import Namespace
-from contextlib import suppress
-from datetime import date, datetime, time
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ from qareid.cli.options import add_command, positive
 from qareid.cli.tables import show_erasure, show_people, show_preview, show_search
 from qareid.runtime.errors import QaReidError
 from qareid.runtime.results import Erasure, Person, Preview, Undone
+from qareid.runtime.sources.clock import end_of
 from qareid.runtime.support.command import Result
 
 CHANGES = {
@@ -72,13 +72,6 @@ def forget(arguments: Namespace) -> Erasure | Preview:
             if sys.stdin.readline().strip().lower() not in ("y", "yes"):
                 raise QaReidError("nothing was erased")
         return gallery.forget(arguments.person, arguments.older_than)
-
-
-def end_of(text: str) -> datetime:
-    """A bare date includes the whole of that day."""
-    with suppress(ValueError):
-        return datetime.combine(date.fromisoformat(text), time.max)
-    return datetime.fromisoformat(text)
 
 
 def add_commands(commands: Any) -> None:

@@ -81,6 +81,15 @@ class Erasure(Totals):
     likely_same: NotRequired[list[Suggestion]]
 
 
+class Evidence(TypedDict):
+    person: str
+    person_id: str
+    sightings: int
+    confirmed: int
+    inferred: int
+    sources: int
+
+
 class Remark(TypedDict):
     path: str
     reason: str

@@ -23,7 +23,17 @@ from qareid.runtime.gallery.splitting import split_person
 from qareid.runtime.gallery.suggestions import suggest
 from qareid.runtime.inference.engine import Engine
 from qareid.runtime.inference.signatures import Clothes
-from qareid.runtime.results import Erasure, Person, Preview, RunResult, SearchResult, Sighting, Suggestion, Undone
+from qareid.runtime.results import (
+    Erasure,
+    Evidence,
+    Person,
+    Preview,
+    RunResult,
+    SearchResult,
+    Sighting,
+    Suggestion,
+    Undone,
+)
 from qareid.runtime.store.erasure import tracklets_before
 from qareid.runtime.store.migration import open_store
 from qareid.runtime.store.people import list_people, tracklets_of
@@ -110,7 +120,7 @@ class Gallery:
         from qareid.runtime.gallery.run import Run  # late: a search needs no tracker
         from qareid.runtime.gallery.stage import Stage
 
-        sources, zones = open_sources(given, site)
+        sources, zones = open_sources(given, site, required=not options.journal)
         run = Run(self.store, Stage(self.engine, finding, zones, options.interval is not None), sources, options)
         if retain_days is not None:
             erasure.set_retention(self.store, retain_days)
@@ -181,6 +191,12 @@ class Gallery:
         """One person's, or everyone's, in order of time."""
         with self.store.transaction():
             return list(list_sightings(self.store, corrections.find_person(self.store, person) if person else None))
+
+    def evidence(self, person: str, out: str | Path) -> Evidence:
+        """Writes a ZIP file of their page, crops and sources, which says what a user confirmed."""
+        from qareid.runtime.gallery.evidence import export  # late: no other command needs zipfile
+
+        return export(self.store, corrections.find_person(self.store, person), Path(out))
 
     def name(self, person: str, name: str) -> Person:
         with self.writing() as store:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from qareid.runtime.errors import FileError, QaReidError
 from qareid.runtime.gallery.reports import remove_reports, update_reports
-from qareid.runtime.sources.clock import Moment, to_iso
+from qareid.runtime.sources.clock import clock_time
 from qareid.runtime.store import erasure
 from qareid.runtime.store.store import Store
 from qareid.runtime.support.progress import log, warn
@@ -92,7 +92,3 @@ def doubt(last: float, now: float, tracklets: int) -> str:
         f"the clock says {clock_time(now)}, {(now - last) / DAY:,.0f} days after the last run, so {tracklets:,} "
         "tracklets would expire at once. They are kept; if the clock is right, run once with --trust-clock"
     )
-
-
-def clock_time(seconds: float) -> str:
-    return to_iso(round(Moment.at(max(seconds, 0), "clock").local))

@@ -5,9 +5,11 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
+from qareid.runtime.gallery.journal import Journal
 from qareid.runtime.results import Event
 from qareid.runtime.sources.clock import to_iso
 from qareid.runtime.store import people, visits
+from qareid.runtime.store.journal import keep_events
 from qareid.runtime.store.store import Store
 from qareid.runtime.store.visits import APPEARED, LEFT, LONGEST_GAP, UNANNOUNCED
 
@@ -37,8 +39,8 @@ def event(type: str, visit: sqlite3.Row, seconds: float) -> Event:
 
 
 class Announcer:
-    def __init__(self, store: Store, listener: Listener | None) -> None:
-        self.store, self.listener = store, listener
+    def __init__(self, store: Store, listener: Listener | None, journal: Journal | None = None) -> None:
+        self.store, self.listener, self.journal = store, listener, journal
         self.open: dict[int, Told] = {}
         self.changed: set[int] = set()
         self.last_alias = people.last_alias(store)
@@ -56,6 +58,7 @@ class Announcer:
         """`awaited` holds the cameras that have more footage to come, with the time that each has reached."""
         if not self.listener:
             return
+        self.changed.update(self.journal.take() if self.journal else ())
         with self.store.transaction():
             rows = {row["id"]: row for row in visits.read_visits(self.store, self.changed | self.open.keys())}
             merges = self.merges()
@@ -94,7 +97,10 @@ class Announcer:
         return [event("left", row, row["end"]) for row in gone if people.person_numbered(self.store, row["person"])]
 
     def mark(self, events: list[Event]) -> None:
-        for type, state in (("appeared", APPEARED), ("left", LEFT)):
-            if numbers := [each["visit"] for each in events if each["type"] == type]:
-                with self.store.turn(), self.store.transaction():
-                    visits.mark_announced(self.store, numbers, state)
+        if not events:
+            return
+        with self.store.turn(), self.store.transaction():
+            for type, state in (("appeared", APPEARED), ("left", LEFT)):
+                visits.mark_announced(self.store, [each["visit"] for each in events if each["type"] == type], state)
+            if self.journal:
+                keep_events(self.store, events)

@@ -7,6 +7,7 @@ from threading import Event
 
 from qareid.runtime.errors import QaReidError
 from qareid.runtime.gallery.events import Listener
+from qareid.runtime.gallery.journal import Journal
 from qareid.runtime.sources.address import Source, parse_source
 from qareid.runtime.tracking.site import Site, load_site
 
@@ -20,12 +21,13 @@ class Options:
     trust_clock: bool = False
     on_event: Listener | None = None
     stop: Event | None = None
+    journal: Journal | None = None
 
 
-def open_sources(given: Sources, site_file: str | Path | None) -> tuple[list[Source], Site]:
+def open_sources(given: Sources, site_file: str | Path | None, required: bool = True) -> tuple[list[Source], Site]:
     site = load_site(site_file) if site_file else Site()
     sources = [parse_source(each) for each in (*([given] if isinstance(given, str | Path) else given), *site.sources)]
-    if not sources:
+    if required and not sources:
         raise QaReidError("a run takes a folder, a file or a camera's address, or a site file that lists some")
     names = [source.name for source in sources if source.is_live]
     if twice := next((name for name in names if names.count(name) > 1), None):

@@ -1,6 +1,7 @@
 """Finding the people in a picture."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from threading import Lock
 from time import time
@@ -22,7 +23,16 @@ from qareid.runtime.tracking.detector import Detector, DetectorMissingError
 from qareid.runtime.tracking.stills import LARGEST_CROP, people_in, whole_crop
 from qareid.runtime.tracking.tracklets import Crop, Place
 
-type Photo = str | Path | np.ndarray
+
+@dataclass(frozen=True)
+class Upload:
+    """An image file's bytes. Its name is only what results call it."""
+
+    name: str
+    data: bytes
+
+
+type Photo = str | Path | np.ndarray | Upload
 
 ENROLLED = "enrolled"  # a photo's camera
 
@@ -30,11 +40,13 @@ ENROLLED = "enrolled"  # a photo's camera
 def as_list(photos: Photo | Sequence[Photo]) -> Sequence[Photo]:
     if isinstance(photos, np.ndarray) and photos.ndim == 4:
         return list(photos)
-    return [photos] if isinstance(photos, str | Path | np.ndarray) else photos
+    return [photos] if isinstance(photos, str | Path | np.ndarray | Upload) else photos
 
 
 def load_photo(photo: Photo) -> tuple[str, np.ndarray, bytes]:
     """What to call it, its pixels, and its file if it has one."""
+    if isinstance(photo, Upload):
+        return photo.name, decode_image(photo.data, photo.name), photo.data
     if not isinstance(photo, np.ndarray):
         data = read_bytes(Path(photo))
         return str(Path(photo)), decode_image(data, photo), data

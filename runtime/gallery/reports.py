@@ -2,28 +2,31 @@
 
 import hashlib
 import os
-from collections import defaultdict
+from collections.abc import Iterable
 from contextlib import suppress
-from functools import partial
+from copy import deepcopy
 from pathlib import Path
 from typing import Any, TypedDict
 
 import numpy as np
 
 from qareid.runtime.errors import FileError
+from qareid.runtime.gallery.explaining import explain_matches
+from qareid.runtime.gallery.snapshot import snapshot
 from qareid.runtime.inference.engine import Engine
 from qareid.runtime.inference.signatures import Clothes
-from qareid.runtime.pages.explanation import write_explanation
-from qareid.runtime.pages.page import is_our_page, picture
-from qareid.runtime.pages.summary import MOST_PICTURES, write_summary, write_table
+from qareid.runtime.pages.page import data_in, is_our_page, picture, render, with_data, write_page
+from qareid.runtime.pages.tables import write_table
 from qareid.runtime.results import SearchResult
-from qareid.runtime.store.people import all_people, portraits
-from qareid.runtime.store.sightings import crop_pixels, in_order_of_time, label, list_sightings
+from qareid.runtime.store.browsing import sightings_numbered
+from qareid.runtime.store.people import name_of, person_numbered
+from qareid.runtime.store.sightings import crop_pixels, describe, label, list_sightings
 from qareid.runtime.store.store import DATABASE, Store
-from qareid.runtime.store.visits import arrivals
 from qareid.runtime.support.files import partial_file
 from qareid.runtime.support.progress import warn
 
+MOST_SKIPPED = 500
+MOST_SHOWN, MOST_EXPLAINED = 100, 10  # matches of a query
 PAGE, TABLE = "report.html", "sightings.csv"
 
 
@@ -48,26 +51,16 @@ def update_reports(store: Store) -> None:
     with store.turn("pages"), store.transaction():
         changes = store.setting("changes", 0)
         write_table(store.folder / TABLE, list_sightings(store))
-        write_summary(store.folder / PAGE, summary(store))
+        write_page(store.folder / PAGE, render("report", snapshot(store) | {"status": status_of(store)}))
+    if records(store):
+        update_search_reports(store)
     store.set(reported=changes)
 
 
-def summary(store: Store) -> dict[str, Any]:
-    cameras: dict[str, int] = {}
-    visits: dict[int, list[int]] = defaultdict(list)  # by person: time and camera number, in turn
-    for person, time, camera in arrivals(store):
-        visits[person] += (int(time), cameras.setdefault(camera, len(cameras)))
-    names, exemplars = all_people(store), portraits(store)
-    everyone = sorted(names, key=lambda person: (not names[person], -len(visits[person])))
-    people, left = [], MOST_PICTURES
-    for place, person in enumerate(everyone):
-        share = min(left, max(1, 2 * left // (len(everyone) - place)))  # the most seen come first, and get the most
-        shown = in_order_of_time(store, exemplars[person][:share])
-        left -= len(shown)
-        crops = [picture(pixels) for key in shown if (pixels := crop_pixels(store, key)) is not None]
-        people.append({"id": label(person), "name": names[person], "crops": crops, "visits": visits[person]})
-    run = {"skipped": []} | store.setting("last_run", {})
-    return {**run, "totals": store.totals(), "cameras": list(cameras), "people": people}
+def status_of(store: Store) -> dict[str, Any]:
+    """The totals, and what the last runs said of themselves."""
+    run = {"skipped": [], "engine": {}, "latency_ms": {}} | store.setting("last_run", {})
+    return {**run, **store.totals(), "skipped": run["skipped"][:MOST_SKIPPED], "skipped_total": len(run["skipped"])}
 
 
 def explain(
@@ -75,15 +68,59 @@ def explain(
 ) -> None:
     if path.exists() and not is_our_page(path):
         raise FileError(path, "exists, and is not a qareid report; choose another name")
-    write = partial(write_explanation, path, engine, queries, results, partial(crop_pixels, store), clothes)
+    shown = (illustrate(store, engine, *each, clothes) for each in zip(queries, results, strict=True))
     if not store.writable:
         warn(f"{store.folder} is read-only, so `forget` will not know of {path}")
-        return write()
-    with store.turn():  # the page holds crops, so `forget` must know of it and must not run meanwhile
-        others = [each for each in records(store) if each["path"] != str(path.resolve())]
-        store.set(search_reports=[*others, record_of(store, path, None)])
-        write()
-        store.set(search_reports=[*others, record_of(store, path, digest_of(path))])
+        return write_page(path, render("results", {"results": [*shown]}))
+    with store.turn():  # the page holds crops, so `forget` must not run meanwhile
+        write_known_page(store, path, render("results", {"results": [*shown]}))
+
+
+def illustrate(
+    store: Store, engine: Engine, query: np.ndarray, result: SearchResult, clothes: Clothes
+) -> dict[str, Any]:
+    crops = {match["sighting"]: crop_pixels(store, match["sighting"]) for match in result["matches"][:MOST_SHOWN]}
+    why = explain_matches(store, engine, query, [*crops][:MOST_EXPLAINED], clothes)
+    origins = {row["id"]: row["origin"] for row in sightings_numbered(store, crops)}
+    matches = [
+        {**match, "origin": origins[key], "picture": picture(crop, 256), "why": why.get(key)}
+        for match in result["matches"]
+        if (crop := crops.get(key := match["sighting"])) is not None
+    ]
+    return {**result, "clothes": clothes, "picture": picture(query, 256), "matches": matches}
+
+
+def write_known_page(store: Store, path: Path, parts: Iterable[str]) -> None:
+    """So that `forget` finds it, even after a kill. The caller has the writer's turn."""
+    others = [each for each in records(store) if each["path"] != str(path.resolve())]
+    store.set(search_reports=[*others, record_of(store, path, None)])
+    write_page(path, parts)
+    store.set(search_reports=[*others, record_of(store, path, digest_of(path))])
+
+
+def update_search_reports(store: Store) -> None:
+    """Their matches take the people and names that they have now."""
+    with store.turn():
+        for path in own_pages(store) - {store.folder.resolve() / PAGE}:
+            with suppress(OSError, ValueError, FileError):  # one that is out of reach, or was edited, stays as it is
+                page = path.read_text("utf-8")
+                data = deepcopy(old := data_in(page))
+                for result in data.get("results", []):
+                    update_result(store, result)
+                if data != old:
+                    write_known_page(store, path, [with_data(page, data)])
+
+
+def update_result(store: Store, result: dict[str, Any]) -> None:
+    """The verdict follows its best match, or, if a filter hid that, its person's identifier."""
+    best = result["matches"][0] if result["matches"] else {}
+    is_shown = result["person_id"] and result["person_id"] == best.get("person_id")
+    now = {row["id"]: describe(row) for row in sightings_numbered(store, (m["sighting"] for m in result["matches"]))}
+    for match in result["matches"]:
+        match.update(now.get(match["sighting"], {}))
+    if identifier := best["person_id"] if is_shown else result["person_id"]:
+        person = person_numbered(store, int(identifier[1:]))
+        result.update(person=label(person, name_of(store, person or 0)), person_id=label(person))
 
 
 def record_of(store: Store, page: Path, digest: str | None) -> Record:
@@ -107,7 +144,9 @@ def digest_of(page: Path) -> str:
 def own_pages(store: Store) -> set[Path]:
     """Those in its folder, those that moved or were copied with it, and, unless it is a copy, those that it wrote."""
     folder = store.folder.resolve()
-    pages = {path for path in folder.iterdir() if path.is_file() and is_our_page(path)}
+    # Closing any of SQLite's files would drop this process's locks on it, and another could then delete the log.
+    files = (path for path in folder.iterdir() if path.is_file() and not path.name.startswith(DATABASE))
+    pages = set(filter(is_our_page, files))
     for record in records(store):
         written, home = Path(record["path"]), Path(record["gallery"])
         is_copy = home != folder and record["inode"] != folder.stat().st_ino and (home / DATABASE).exists()

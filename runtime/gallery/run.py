@@ -23,6 +23,7 @@ from qareid.runtime.sources.live import LiveCamera
 from qareid.runtime.store.people import undecided_tracklets
 from qareid.runtime.store.sightings import check_model
 from qareid.runtime.store.store import Store
+from qareid.runtime.store.visits import visits_of
 from qareid.runtime.support.background import in_background
 from qareid.runtime.support.cores import blocks
 from qareid.runtime.support.progress import progress_bar
@@ -50,7 +51,7 @@ class Run:
         self.feeds = Feeds(store.folder, stage, archive, cameras, options.again)
         self.appender = Appender(store)
         self.tally = Tally(store, self.feeds, [source.name for source in sources if source.name])
-        self.announcer = Announcer(store, options.on_event)
+        self.announcer = Announcer(store, options.on_event, options.journal)
         self.announcer.take_over([camera.name for camera in cameras])
         self.is_endless = self.feeds.is_endless
         self.pending: set[int] = set()  # tracklets from files that have new crops, and are still to be decided on
@@ -144,8 +145,10 @@ class Run:
         self.tally.count(batch.readings)
 
     def decide(self, tracklets: set[int]) -> None:
+        """A merge also touches visits of long ago, which are no news."""
         with self.stage.latency.measure("group", len(tracklets)), self.store.writing():
-            self.announcer.note(decide(self.store, self.stage.engine, tracklets))
+            decide(self.store, self.stage.engine, tracklets)
+            self.announcer.note(visits_of(self.store, tracklets))
 
     def decide_on_files(self) -> None:
         count = TRACKLETS_BESIDE_CAMERAS if self.feeds.cameras else TRACKLETS_AT_ONCE
@@ -169,7 +172,7 @@ class Run:
             self.reporting = None
         if self.reporting or time.monotonic() < self.next_report or reports.are_current(self.store):
             return
-        if self.feeds.cameras:  # their events cannot wait
+        if self.feeds.cameras or self.options.journal:  # their events cannot wait
             self.reporting = in_background(self.report, self.store.folder, LIVE_REPORT_INTERVAL)
         else:
             self.report(self.store.folder, 0)

@@ -1,5 +1,6 @@
 """What a run says of itself."""
 
+import os
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import asdict
@@ -100,9 +101,12 @@ class Tally:
                 yield FileError(folder, f"the site file has zones for '{name}', and no camera is called so")
 
     def keep_for_the_report(self, result: RunResult) -> None:
-        """It goes on showing the latency of the last run that had work."""
+        """It goes on showing the latency of the last run that had work, and what was skipped in other folders."""
         last = self.store.setting("last_run", {})
         latency = result["latency_ms"] or last.get("latency_ms", {})
-        if (run := {"skipped": result["skipped"], "engine": result["engine"], "latency_ms": latency}) != last:
+        ours = tuple(os.path.join(source.uri, "") for source in self.feeds.archive.trees)  # noqa: PTH118
+        others = [each for each in last.get("skipped", []) if not (each["path"] + os.sep).startswith(ours)]
+        skipped = [*result["skipped"], *(each for each in others if each not in result["skipped"])]
+        if (run := {"skipped": skipped, "engine": result["engine"], "latency_ms": latency}) != last:
             with self.store.writing():
                 self.store.set(last_run=run)

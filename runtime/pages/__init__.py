@@ -1,1 +1,1 @@
-"""The HTML pages and the CSV file."""
+"""The browser app, the offline pages and the CSV files: results in, HTML out."""

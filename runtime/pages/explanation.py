@@ -1,8 +1,7 @@
-"""A page on why a query matched: body masks, the heat map of the paper's Fig. 3, and mutual correspondences."""
+"""Why two crops match: mutual correspondences, the heat map of the paper's Fig. 3, and the body masks."""
 
-from collections.abc import Callable, Iterator
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, TypedDict
 
 import cv2
 import numpy as np
@@ -10,12 +9,12 @@ import numpy as np
 from qareid.runtime.inference.engine import Engine
 from qareid.runtime.inference.images import Part, resize, resize_labels
 from qareid.runtime.inference.signatures import Clothes
-from qareid.runtime.pages.page import picture, write_page
-from qareid.runtime.results import SearchResult
+from qareid.runtime.pages.page import picture
 
 HEIGHT, WIDTH = 192, 96
 CORRESPONDENCES = 6
-MOST_MATCHES = 10  # per query
+FAINTEST, BRIGHTEST = 1.0, 3.0  # deviations above the cell's best partners in other people's crops
+GLOW = np.array([255, 196, 40])
 
 
 class View(NamedTuple):
@@ -27,23 +26,13 @@ class View(NamedTuple):
     on_person: np.ndarray  # rows x columns of cells
 
 
-def write_explanation(
-    path: Path,
-    engine: Engine,
-    queries: list[np.ndarray],
-    results: list[SearchResult],
-    crop_of: Callable[[int], np.ndarray | None],
-    clothes: Clothes,
-) -> None:
-    """`crop_of` gives a sighting's pixels, or None if they are gone."""
-    explained = []
-    for query, result in zip(queries, results, strict=True):
-        best = result["matches"][:MOST_MATCHES]
-        kept = [(match, crop) for match in best if (crop := crop_of(match["sighting"])) is not None]
-        asked, *found = look_at(engine, [query, *(crop for _, crop in kept)], clothes)
-        matches = [{**match, **explain(asked, each)} for (match, _), each in zip(kept, found, strict=True)]
-        explained.append({**result, "matches": matches})
-    write_page(path, "Search results", "explanation.js", {"results": explained})
+class Explanation(TypedDict):
+    """Pairs of pictures, as data URLs, with the query first."""
+
+    crops: list[str]
+    masks: list[str]
+    heat: list[str]
+    links: list[list[float]]  # x and y in the query, and in the match, from 0 to 1
 
 
 def look_at(engine: Engine, crops: list[np.ndarray], clothes: Clothes) -> Iterator[View]:
@@ -56,33 +45,41 @@ def look_at(engine: Engine, crops: list[np.ndarray], clothes: Clothes) -> Iterat
             yield View(resize(crop, HEIGHT, WIDTH), parts, cells.astype(np.float32), on_person)
 
 
-def explain(first: View, second: View) -> dict[str, Any]:
-    """Shows the cells on the people. Background cells resemble each other in any two crops."""
+def standing_out(view: View, match: View, strangers: Sequence[View]) -> np.ndarray:
+    """For each cell: how much better a partner it finds in the match than in strangers, in their deviations."""
+    best, *usual = ((view.cells @ other.cells.T).max(1) for other in (match, *strangers))
+    return (best - np.mean(usual, 0)) / (np.std(usual, 0).mean() + 1e-6) * view.on_person.ravel()
+
+
+def explain(first: View, second: View, strangers: Sequence[View]) -> Explanation:
+    """Any two people have best partners, so only those are drawn that beat other people's."""
     products, (rows, columns) = first.cells @ second.cells.T, first.on_person.shape
+    ours, theirs = standing_out(first, second, strangers), standing_out(second, first, strangers)
     partners = products.argmax(1)
     mutual = products.argmax(0)[partners] == np.arange(len(partners))
-    shown = mutual & first.on_person.ravel() & second.on_person.ravel()[partners]
-    strongest = [cell for cell in np.argsort(-products.max(1)) if shown[cell]][:CORRESPONDENCES]
+    strength = np.minimum(ours, theirs[partners]) * mutual
+    strongest = [cell for cell in np.argsort(-strength)[:CORRESPONDENCES] if strength[cell] > FAINTEST]
 
     def place(cell: int) -> list[float]:
         return [(int(cell) % columns + 0.5) / columns, (int(cell) // columns + 0.5) / rows]
 
-    views = {
-        "crops": [first.crop, second.crop],
-        "masks": [dimmed_outside(each.crop, each.parts >= Part.HAIR) for each in (first, second)],
-        "heat": [heat_map(first, products.max(1)), heat_map(second, products.max(0))],
+    def pictures(*images: np.ndarray) -> list[str]:
+        return [picture(image, HEIGHT, 88) for image in images]
+
+    return {
+        "crops": pictures(first.crop, second.crop),
+        "masks": pictures(body_of(first), body_of(second)),
+        "heat": pictures(heat_map(first, ours), heat_map(second, theirs)),
+        "links": [place(cell) + place(partners[cell]) for cell in strongest],
     }
-    pictures = {name: [picture(image, HEIGHT, 88) for image in images] for name, images in views.items()}
-    return pictures | {"links": [place(cell) + place(partners[cell]) for cell in strongest]}
 
 
-def dimmed_outside(image: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    return np.where(mask[..., None], image, image // 6 + 45)
+def body_of(view: View) -> np.ndarray:
+    return np.where((view.parts >= Part.HAIR)[..., None], view.crop, view.crop // 6 + 45)
 
 
-def heat_map(view: View, best: np.ndarray) -> np.ndarray:
-    """How well each cell found a partner in the other crop."""
-    smooth = resize(best.reshape(view.on_person.shape), HEIGHT, WIDTH)
-    levels = np.interp(smooth, (best.min(), best.max() + 1e-9), (0, 255)).astype(np.uint8)
-    colours = cv2.cvtColor(cv2.applyColorMap(levels, cv2.COLORMAP_TURBO), cv2.COLOR_BGR2RGB)
-    return dimmed_outside(cv2.addWeighted(view.crop, 0.45, colours, 0.55, 0), view.parts != Part.BACKGROUND)
+def heat_map(view: View, deviations: np.ndarray) -> np.ndarray:
+    smooth = resize(deviations.reshape(view.on_person.shape), HEIGHT, WIDTH)
+    share = np.interp(smooth, (FAINTEST, BRIGHTEST), (0, 0.7))[..., None] * (view.parts != Part.BACKGROUND)[..., None]
+    grey = 0.7 * cv2.cvtColor(view.crop, cv2.COLOR_RGB2GRAY)[..., None]
+    return ((1 - share) * grey + share * GLOW).astype(np.uint8)

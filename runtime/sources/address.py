@@ -99,7 +99,7 @@ def value_of(variable: str) -> str:
     if name in os.environ:
         return os.environ[name]
     if not (file := os.environ.get(f"{name}_FILE")):
-        raise QaReidError(f"a camera's address holds {variable}, but neither {name} nor {name}_FILE is set")
+        raise QaReidError(f"an address holds {variable}, but neither {name} nor {name}_FILE is set")
     try:
         return Path(file).read_text("utf-8-sig", "surrogateescape").rstrip("\r\n")
     except OSError as error:

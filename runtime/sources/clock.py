@@ -1,6 +1,7 @@
 """Instants, and the local clock times that outputs show."""
 
-from datetime import datetime, timedelta
+from contextlib import suppress
+from datetime import date, datetime, timedelta
 from time import localtime
 from typing import Literal, NamedTuple, Self
 
@@ -55,3 +56,15 @@ def to_seconds(time: datetime) -> float:
 def to_iso(seconds: float) -> str:
     time = EPOCH + timedelta(milliseconds=round(1000 * seconds))
     return time.isoformat(timespec="milliseconds" if time.microsecond else "seconds")
+
+
+def clock_time(seconds: float) -> str:
+    """An instant on this machine's clock, to the second."""
+    return to_iso(round(Moment.at(max(seconds, 0), "clock").local))
+
+
+def end_of(text: str) -> datetime:
+    """A bare date includes the whole of that day."""
+    with suppress(ValueError):
+        return datetime.combine(date.fromisoformat(text), datetime.max.time())
+    return datetime.fromisoformat(text)

@@ -6,6 +6,7 @@ from contextlib import closing
 from typing import Literal
 
 from qareid.runtime.errors import FileError
+from qareid.runtime.store.journal import clean_journal
 from qareid.runtime.store.people import refresh_people
 from qareid.runtime.store.store import IN_LIST, Store, listed
 from qareid.runtime.store.visits import arrange_visits
@@ -50,6 +51,7 @@ def erase_tracklets(store: Store, tracklets: Collection[int], cause: Cause) -> i
     arrange_visits(store, [], {visit for _, visit in members})
     refresh_people(store, [person for person, _ in members])
     store.execute("DELETE FROM corrections WHERE name IS NULL AND id NOT IN (SELECT correction FROM corrected)")
+    clean_journal(store, {person for person, _ in members}, {visit for _, visit in members})
     store.sightings_changed()
     store.set(needs_scrub=True)
     return count

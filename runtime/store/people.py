@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 
 from qareid.runtime.results import Person
 from qareid.runtime.sources.clock import to_iso
-from qareid.runtime.store.clusters import clusters_of, read_clusters, refresh_clusters, save_cluster
+from qareid.runtime.store.clusters import clusters_of, refresh_clusters, save_cluster
 from qareid.runtime.store.store import IN_LIST, Store, listed
 from qareid.runtime.store.visits import arrange_visits
 
@@ -115,14 +115,6 @@ def last_alias(store: Store) -> int:
 def all_people(store: Store) -> dict[int, str | None]:
     """Each one's name."""
     return dict(map(tuple, store.rows("SELECT id, name FROM people")))
-
-
-def portraits(store: Store) -> dict[int, list[int]]:
-    """Some sightings of each person, first those that a user named."""
-    found: dict[int, list[int]] = {}
-    for cluster in read_clusters(store):
-        found.setdefault(cluster.person, []).extend(dict.fromkeys([*cluster.anchors[:1], *cluster.exemplars]))
-    return found
 
 
 def undecided_tracklets(store: Store, count: int) -> list[int]:

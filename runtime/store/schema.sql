@@ -51,6 +51,7 @@ CREATE TABLE tracklets (
 );
 CREATE INDEX tracklets_by_key ON tracklets (key) WHERE key IS NOT NULL;
 CREATE INDEX tracklets_by_start ON tracklets (start);
+CREATE INDEX enrolled_tracklets ON tracklets (id) WHERE enrolled;
 
 -- Where a tracklet is in a recording. `first` and `last` are offsets into a clip, times on a stream, and 0 in a still.
 CREATE TABLE pieces (
@@ -148,6 +149,35 @@ CREATE INDEX erasures_by_digest ON erasures (digest);
 CREATE INDEX erasures_by_tracklet ON erasures (tracklet) WHERE tracklet IS NOT NULL;
 CREATE INDEX erasures_by_key ON erasures (key) WHERE key IS NOT NULL;
 
+-- What the service told and was asked. People are numbered as they were then, and no row holds a name.
+
+CREATE TABLE events (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    type TEXT NOT NULL,
+    person INTEGER NOT NULL,
+    named INTEGER NOT NULL,
+    visit INTEGER NOT NULL,
+    camera TEXT NOT NULL,
+    time TEXT NOT NULL,  -- as the event gives it
+    merged INTEGER
+);
+CREATE INDEX events_by_visit ON events (visit);
+
+CREATE TABLE receivers (
+    key TEXT PRIMARY KEY,  -- a hash of its address
+    delivered INTEGER NOT NULL,  -- the last event that it had
+    dropped INTEGER NOT NULL DEFAULT 0
+) WITHOUT ROWID;
+
+CREATE TABLE audit (
+    id INTEGER PRIMARY KEY,
+    time REAL NOT NULL,
+    action TEXT NOT NULL,
+    client TEXT NOT NULL,  -- a network address, or `command`
+    person INTEGER,
+    other INTEGER
+);
+
 -- What was inferred
 
 CREATE TABLE visits (
@@ -160,6 +190,9 @@ CREATE TABLE visits (
     announced INTEGER NOT NULL DEFAULT 0  -- 1 after its `appeared` event, 2 after its `left`
 );
 CREATE INDEX visits_by_person ON visits (person, camera, end);
+CREATE INDEX visits_by_start ON visits (start);
+CREATE INDEX visits_by_camera ON visits (camera, start);
+CREATE INDEX visits_under_way ON visits (end) WHERE announced = 1;
 
 -- A person's tracklets that look alike. Someone whom a user has merged across outfits has a cluster for each.
 CREATE TABLE clusters (

@@ -14,7 +14,7 @@ from qareid.runtime.inference.images import decode_image
 from qareid.runtime.inference.signatures import Signatures
 from qareid.runtime.results import Sighting
 from qareid.runtime.sources.clock import Moment, to_iso
-from qareid.runtime.store.store import IN_LIST, Store, listed
+from qareid.runtime.store.store import Store
 from qareid.runtime.store.vectors import COLUMNS, to_bytes
 from qareid.runtime.support.progress import warn
 
@@ -92,10 +92,6 @@ def last_sighting(store: Store) -> int:
 
 def undecided_sightings(store: Store) -> list[int]:
     return store.column("SELECT id FROM members JOIN sightings USING (tracklet) WHERE person IS NULL")
-
-
-def in_order_of_time(store: Store, sightings: Iterable[int]) -> list[int]:
-    return store.column(f"SELECT id FROM sightings WHERE id {IN_LIST} ORDER BY time", listed(sightings))
 
 
 def crop_pixels(store: Store, sighting: int) -> np.ndarray | None:

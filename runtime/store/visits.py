@@ -73,6 +73,10 @@ def save_visit(store: Store, stay: Stay, taken: set[int]) -> int:
     return number
 
 
+def visits_of(store: Store, tracklets: Iterable[int]) -> set[int]:
+    return set(store.column(f"SELECT visit FROM members WHERE tracklet {IN_LIST} AND visit", listed(tracklets)))
+
+
 def read_visits(store: Store, visits: Iterable[int]) -> list[sqlite3.Row]:
     query = f"SELECT v.*, name FROM visits AS v JOIN people ON people.id = person WHERE v.id {IN_LIST}"
     return store.rows(query, listed(visits))
@@ -92,11 +96,3 @@ def open_visits(store: Store, cameras: list[str]) -> list[int]:
 
 def mark_announced(store: Store, visits: Iterable[int], state: int) -> None:
     store.execute(f"UPDATE visits SET announced = ? WHERE id {IN_LIST}", (state, listed(visits)))
-
-
-def arrivals(store: Store) -> Iterable[sqlite3.Row]:
-    """The person, local time and camera of every visit that is no enrolled photo, in order of time."""
-    return store.execute(
-        "SELECT person, start + utc_offset, camera FROM visits WHERE id NOT IN "
-        "(SELECT visit FROM members JOIN tracklets ON id = tracklet WHERE enrolled) ORDER BY start"
-    )

@@ -20,6 +20,7 @@ EXTRAS = dict.fromkeys(("safetensors", "scipy", "timm", "torch"), "train") | {
     "onnxsim": "export",
     "polygraphy": "export",
     "transformers": "detr",
+    **dict.fromkeys(("fastapi", "paho", "prometheus_client", "starlette", "uvicorn"), "serve"),
 }
 
 

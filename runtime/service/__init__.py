@@ -1,0 +1,1 @@
+"""`qareid serve`: HTTP, live events and notifications."""
