@@ -102,7 +102,7 @@ def update_search_reports(store: Store) -> None:
     """Their matches take the people and names that they have now."""
     with store.turn():
         for path in own_pages(store) - {store.folder.resolve() / PAGE}:
-            with suppress(OSError, ValueError, FileError):  # one that is out of reach, or was edited, stays as it is
+            with suppress(OSError, ValueError, KeyError, FileError):  # one that is out of reach, or was edited, stays
                 page = path.read_text("utf-8")
                 data = deepcopy(old := data_in(page))
                 for result in data.get("results", []):
