@@ -130,7 +130,8 @@ def fit(engine: Engine, sites: list[LabelledSite], clothes: Clothes, rate: float
     engine = with_thresholds(engine, thresholds)
     trials = [site.search_for_all(Scene(engine, clothes, site.signatures, site.views)) for site in sites]
     shifts = [
-        np.quantile(each.stranger_scores, 1 - rate, method="higher") - thresholds.bar(each.people) for each in trials
+        thresholds.shift_for(float(np.quantile(each.stranger_scores, 1 - rate, method="higher")), each.people)
+        for each in trials
     ]
     return replace(thresholds, shift=float(np.median(shifts)) + 1e-6), trials
 

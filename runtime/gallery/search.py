@@ -47,7 +47,7 @@ class Searcher:
                 known = ", ".join(sorted(self.index.cameras))
                 raise QaReidError(f"no camera is called '{unknown[0]}'; the gallery has {known}")
             thresholds, people = self.engine.thresholds_for(self.clothes), self.store.size_of("people")
-            threshold = round(thresholds.as_score(thresholds.bar(people)), 4)
+            threshold = round(thresholds.to_name(people), 4)
             rank = partial(self.rank, photos, people, rerank)
             best = matches = rank(top)
             if best and not best[0]["person"]:  # a run is under way
@@ -81,7 +81,7 @@ class Searcher:
         return [
             {
                 **describe_sighting(self.store, shortlist[place]),
-                "score": round(knowledge.thresholds.as_score(float(deviations[place])), 4),
+                "score": round(knowledge.thresholds.as_score(float(deviations[place]), people), 4),
                 "false_match": round(knowledge.thresholds.false_match(float(deviations[place]), people), 6),
             }
             for place in np.argsort(-deviations, kind="stable")[:top]

@@ -37,7 +37,7 @@ def suggest(store: Store, engine: Engine, person: int | None, top: int) -> list[
     latest = sorted(clusters, key=lambda each: (not each.named, -each.number))[:LATEST]
     asked = [each for each in clusters if each.person == person] if person else latest
     leads = [lead for clothes in CLOTHES for lead in leads_of(knowledge_of(store, engine, clothes), asked, clusters)]
-    chances = [engine.thresholds_for(lead.clothes).false_match(lead.deviations, len(names) - 1) for lead in leads]
+    chances = [engine.thresholds_for(lead.clothes).false_merge(lead.deviations, len(names) - 1) for lead in leads]
     found: dict[frozenset[int], Suggestion] = {}
     for place in np.argsort(chances, kind="stable"):
         lead = leads[place]
@@ -53,7 +53,7 @@ def leads_of(knowledge: Knowledge, asked: list[StoredCluster], clusters: list[St
         return
     evidence = knowledge.evidence(each.exemplars for each in asked)
     points = np.stack([each.point for each in evidence])
-    lowest = knowledge.thresholds.bar(1, SUGGESTION_RATE)
+    lowest = knowledge.thresholds.bar_to_cluster(1, SUGGESTION_RATE)
     for some in batched(clusters, CLUSTERS_AT_ONCE, strict=False):
         theirs = knowledge.evidence(each.exemplars for each in some)
         products = points @ np.stack([each.point for each in theirs]).T

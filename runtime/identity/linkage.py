@@ -76,9 +76,10 @@ def agglomerate(
         return first is second or not (first.met(second) or second.met(first) or any(apart))
 
     bar = thresholds.bar_to_cluster(true_count(clusters, thresholds, people) - 1)
-    for _ in merges(clusters, bar, may_join):
-        pass
-    return [cluster for cluster in clusters if not cluster.joined]
+    left = people - sum(1 for _ in merges(clusters, bar, may_join))
+    clusters = [cluster for cluster in clusters if not cluster.joined]
+    # A few residents may have more tracklets each than one rehearsal allows for.
+    return agglomerate(clusters, thresholds, left, kept_apart) if left < people / MOST_PER_PERSON**0.5 else clusters
 
 
 def true_count(clusters: list[Cluster], thresholds: Thresholds, people: int) -> int:

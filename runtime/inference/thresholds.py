@@ -11,9 +11,15 @@ from typing import Any
 FALSE_MATCH_RATE = 0.03
 SUGGESTION_RATE = 0.25  # a match that chance would give more often is not worth a question
 TAIL = 0.4  # deviations, over which strangers grow e times rarer
-OWN_SLACK = 0.75  # below the cluster's bar: what each tracklet must reach, alone, against a name's own evidence
+OWN_SLACK = 0.4  # below the cluster's bar: what each tracklet must reach, alone, against a name's own evidence
 SAME_CAMERA = 1.0  # deviations that a shared camera takes off: light and pose flatter look-alikes there
+LONE_SHIFT = 0.8  # deviations: a search meets each of a person's sightings, and a cluster only their mean
+CROWD = 30  # people, among whom look-alikes are to be expected
 LEAST_GROWTH = 0.01
+
+
+def crowding(people: float) -> float:
+    return min(math.log(people) / math.log(CROWD), 1)
 
 
 @dataclass(frozen=True)
@@ -24,8 +30,8 @@ class Thresholds:
     naming: float  # the logit to pass in a gallery of one person
     growth: float  # per e-fold of people
     fewest_people: int = 1  # a smaller gallery counts as this many, where the figures below were not fitted
-    shift: float = 0.6  # deviations: a search meets each of a stranger's sightings, and a cluster only their mean
-    cluster_shift: float = 0.0  # deviations
+    shift: float = LONE_SHIFT  # of a search's bar, in deviations
+    cluster_shift: float = 0.0  # of the bar for clusters
     usual_cosine: float = 0.2  # between strangers at a site of which nothing is known
     spread: float = 0.125  # their deviation, once a camera's mean is taken off
     body_weight: float = 0.0  # of the `changed` embedding, beside this score's own
@@ -51,22 +57,38 @@ class Thresholds:
         """For the engine's raw scores."""
         return self.naming + self.growth * math.log(max(people, self.fewest_people))
 
-    def bar(self, people: float, rate: float | None = None) -> float:
-        """The deviations that a stranger passes at that rate, against the best of so many people."""
-        rate = rate or self.false_match_rate or FALSE_MATCH_RATE
-        return self.shift + TAIL * math.log(max(people, self.fewest_people) / rate)
+    def chance_bar(self, people: float, rate: float | None = None) -> float:
+        """The deviations that chance passes at that rate, against the best of so many people."""
+        return TAIL * math.log(max(people, self.fewest_people) / (rate or self.false_match_rate or FALSE_MATCH_RATE))
 
-    def bar_to_cluster(self, people: float) -> float:
-        return self.bar(people) - self.shift + self.cluster_shift
+    def bar(self, people: float, rate: float | None = None) -> float:
+        """For a search. The fitted shift is mostly for look-alikes, whom a gallery of few seldom holds."""
+        share = crowding(max(people, self.fewest_people))
+        return self.chance_bar(people, rate) + share * self.shift + (1 - share) * LONE_SHIFT
+
+    def shift_for(self, bar: float, people: float) -> float:
+        """The shift that would put a search's bar there."""
+        return self.shift + (bar - self.bar(people)) / crowding(people)
+
+    def bar_to_cluster(self, people: float, rate: float | None = None) -> float:
+        return self.chance_bar(people, rate) + self.cluster_shift
 
     def bar_for_own_evidence(self, people: float) -> float:
         return self.bar_to_cluster(people) - OWN_SLACK
 
-    def as_score(self, deviations: float) -> float:
+    def as_score(self, deviations: float, people: float) -> float:
         """The logit at which `to_name` stands where `bar` does."""
-        return self.to_name(1) + self.logits_per_deviation * (deviations - self.bar(1))
+        return self.to_name(people) + self.logits_per_deviation * (deviations - self.bar(people))
 
     def false_match(self, deviations: float, people: float) -> float:
         """The probability that a stranger would match one of so many people this well."""
-        expected = math.exp(min((self.bar(people, 1) - deviations) / TAIL, 10))
-        return -math.expm1(-expected)
+        return chance_of(deviations - self.bar(people, 1))
+
+    def false_merge(self, deviations: float, people: float) -> float:
+        """The same for a stranger's cluster, and its link."""
+        return chance_of(deviations - self.bar_to_cluster(people, 1))
+
+
+def chance_of(excess: float) -> float:
+    """That anyone passes so many deviations above where one is expected."""
+    return -math.expm1(-math.exp(min(-excess / TAIL, 10)))

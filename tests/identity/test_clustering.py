@@ -90,10 +90,11 @@ def test_infrared_is_monochrome_with_any_tint():
 
 
 def test_the_threshold_means_its_rate_on_both_scales():
-    thresholds = replace(THRESHOLDS, false_match_rate=0.02)
+    thresholds = replace(THRESHOLDS, false_match_rate=0.02, shift=2)
     for people in (1, 50, 10_000):
         assert thresholds.false_match(thresholds.bar(people), people) == pytest.approx(0.02, abs=0.001)
-        assert thresholds.as_score(thresholds.bar(people)) == pytest.approx(thresholds.to_name(people))
+        assert thresholds.as_score(thresholds.bar(people), people) == pytest.approx(thresholds.to_name(people))
+    assert replace(thresholds, shift=thresholds.shift_for(7, 6)).bar(6) == pytest.approx(7)
     assert (thresholds.false_match(-1e6, 5), thresholds.false_match(1e6, 5)) == (1, 0)
 
 
