@@ -74,6 +74,13 @@ class LabelledSite:
         passed = np.quantile(np.where(self.strangers, logits, -np.inf).max(1), 1 - rate, method="higher")
         return float(cosines[self.strangers].mean()), spread, growth, float(passed - growth * np.log(self.count))
 
+    def check_labels(self) -> None:
+        """Folders of cameras, or of days, can have any names. What gives them away is what is in them."""
+        cosines = self.signatures.vectors @ self.signatures.vectors.T
+        own, strangers = cosines[~self.strangers & ~np.eye(len(cosines), dtype=bool)], cosines[self.strangers]
+        if own.mean() < strangers.mean() + strangers.std():
+            raise QaReidError("each person's crops are hardly more alike than strangers'; are the folders cameras?")
+
     def search_for_all(self, scene: Scene) -> Trial:
         stranger_scores, own_scores = [], []
         for row, strangers in enumerate(self.strangers):
@@ -147,6 +154,7 @@ def calibrate(engine: Engine, samples: list[Sample], false_match_rate: float = F
     if not 0 < false_match_rate < 1:
         raise QaReidError("the false-match rate is a share between 0 and 1, such as 0.01")
     site = LabelledSite(engine, samples, false_match_rate)
+    site.check_labels()
     thresholds, [trial] = fit_both_scores(engine, [site], false_match_rate)
     scene = Scene(with_thresholds(engine, thresholds), "any", site.signatures, site.views)
     for shift in (thresholds.cluster_shift + HIGHER_SHIFTS).tolist():

@@ -55,7 +55,7 @@ class Decision:
         nearest = read_clusters(self.store, knowledge.nearest_clusters(each.evidence for each in clusters) - set(grown))
         clusters += self.stored_clusters([each for each in nearest if with_names or not each.named])
         kept_apart = cache(partial(corrections.kept_apart, self.store))
-        everyone = self.store.size_of("people") + len(new)
+        everyone = self.store.size_of("clusters") + len(new)  # a person in two outfits is two chances
         self.clusters = agglomerate(clusters, knowledge.thresholds, everyone, kept_apart)
 
     def new_clusters(self, tracklets: list[int]) -> list[Cluster]:

@@ -69,7 +69,7 @@ def agglomerate(
     people: int,
     kept_apart: Callable[[int, int], bool] = lambda first, second: False,
 ) -> list[Cluster]:
-    """Returns the clusters that are left. `people` counts the whole gallery's, with one for each new tracklet."""
+    """Returns the clusters that are left. `people` counts the whole gallery's clusters, these among them."""
 
     def may_join(first: Party, second: Party) -> bool:
         apart = (kept_apart(one, other) for one in first.people for other in second.people)

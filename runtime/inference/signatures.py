@@ -1,6 +1,6 @@
 """What the encoder keeps of an image, and the matcher compares."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -89,9 +89,6 @@ class Signatures:
         if len({part.model for part in parts}) != 1:
             raise ValueError("signatures to join must come from exactly one model")
         return Signatures(np.concatenate([part.records for part in parts]), parts[0].model)
-
-
-SignatureReader = Callable[[Iterable[int]], Signatures]  # by the numbers of their sightings
 
 
 def fill_records(records: np.ndarray, outputs: Mapping[str, np.ndarray], prefix: str = "") -> None:

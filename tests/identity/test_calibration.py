@@ -8,7 +8,7 @@ from patterns import DIMS, direction, drawn, embedding, pattern_engine, picture
 
 from qareid.calibration.thresholds import add_thresholds, calibrate
 from qareid.calibration.trained import mark_files, were_trained_on
-from qareid.runtime import Engine
+from qareid.runtime import Engine, QaReidError
 from qareid.runtime.evaluation.datasets import Protocol, person_samples
 from qareid.runtime.evaluation.scoring import evaluate
 from qareid.runtime.inference.thresholds import Thresholds
@@ -27,6 +27,13 @@ def test_only_matches_across_cameras_count(tmp_path):
     another_on_each_camera = labelled(tmp_path, lambda person, shot, camera: picture(person + 10 * camera, shot))
     measured = calibrate(pattern_engine(), another_on_each_camera).measured()
     assert measured["known_people_named"] < 10 and measured["pairwise_recall"] < 0.2
+
+
+def test_cameras_are_not_taken_for_people_whatever_their_folders_are_called(tmp_path):
+    for person, camera in np.ndindex(8, 6):
+        save(tmp_path / f"{'uvwxyz'[camera]}/{person}.png", picture(person, camera=camera))
+    with pytest.raises(QaReidError, match="are the folders cameras"):
+        calibrate(pattern_engine(), person_samples(tmp_path))
 
 
 def test_a_checkpoint_gets_both_scores_thresholds_from_several_sites(tmp_path):

@@ -98,8 +98,8 @@ def test_enrolling_names_only_the_tracklets_that_match_the_photo(site):
 
 
 def test_an_enrolled_photo_is_no_visit_and_a_visit_is_last_seen_at_its_end(site):
-    ada = site.enroll("Ada", picture(0))
-    assert (ada["sightings"], ada["visits"], ada["cameras"], ada["last_seen"]) == (1, 0, [], None)
+    ada = site.enroll("Ada", [picture(0, shot) for shot in range(20, 28)])
+    assert (ada["sightings"], ada["visits"], ada["cameras"], ada["last_seen"]) == (8, 0, [], None)
     seen = [site.add(picture(0, second), "door", 1e9 + second, track=1)[0] for second in (1, 9)]
     [ada] = site.people()
     assert [ada[key] for key in ("visits", "cameras", "first_seen", "last_seen")] == [
