@@ -78,8 +78,9 @@ class Trials:
         """Each half of the people is enrolled on each camera in turn. The other cameras are searched for, then run."""
         flags: dict[tuple[str, bool], list[bool]] = {}
         albums, cameras = albums_of(samples), sorted({each.camera for each in samples})
+        orders = {camera: self.rng.permutation(list(albums)).tolist() for camera in cameras}
         for camera, half in ((camera, half) for camera in cameras for half in (0, 1)):
-            known, others = list(albums)[half::2], [each for each in samples if each.camera != camera]
+            known, others = orders[camera][half::2], [each for each in samples if each.camera != camera]
             with self.gallery() as gallery:
                 for person in known:
                     photos = [each.path for each in albums[person] if each.camera == camera]

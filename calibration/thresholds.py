@@ -19,7 +19,7 @@ from qareid.runtime.inference.thresholds import FALSE_MATCH_RATE, LEAST_GROWTH, 
 from qareid.runtime.support.progress import log
 
 CLUSTER_PRECISION = 0.95
-CLUSTER_SHIFTS = (-0.4, -0.2, 0.0, 0.2, 0.4, 0.6)  # from which the best is chosen
+CLUSTER_SHIFTS = (0.4, 0.2, 0.6, 0.0, 0.8, -0.2)  # from which the best is chosen, and of equals the first
 HIGHER_SHIFTS = np.arange(0, 8, 0.1)  # through which a site's is raised
 BODY_WEIGHTS = (0.0, 0.3, 0.8)
 RECALL_WEIGHT = 1 / 3  # beside precision's 2 / 3: a split is more easily mended than a mix
@@ -120,7 +120,7 @@ def fit_clusters(engine: Engine, sites: list[LabelledSite], thresholds: Threshol
     for weight in BODY_WEIGHTS if engine.shapes.changed_dims else [0.0]:
         weighted = replace(thresholds, body_weight=weight, false_match_rate=FALSE_MATCH_RATE)
         scenes = [Scene(with_thresholds(engine, weighted), "any", site.signatures, site.views) for site in sites]
-        for tried in (replace(weighted, cluster_shift=shift) for shift in sorted(CLUSTER_SHIFTS, key=abs)):
+        for tried in (replace(weighted, cluster_shift=shift) for shift in CLUSTER_SHIFTS):
             figures = [
                 [*site.cluster_figures(scene, tried).values()] for site, scene in zip(sites, scenes, strict=True)
             ]

@@ -13,6 +13,7 @@ from qareid.runtime.inference.thresholds import Thresholds
 from qareid.runtime.support.cores import blocks, on_all_cores
 
 NEIGHBOURS = 8
+STRAY_BONUS = 0.9  # deviations: a few poor views are more often of someone seen much than of someone new
 CAUTION = 4.0  # deviations for each unit of cosine that an unknown bias may add: a merge is not taken back
 MOST_PER_PERSON = 32  # tracklets, that a rehearsal allows for
 NEAR_ENOUGH = 0.8  # a count within this ratio hardly moves the bar
@@ -104,7 +105,7 @@ def merges(
         while queue:
             promised, _, first, second = heapq.heappop_max(queue)
             host, guest = first.root, second.root
-            if host is guest or (link := host.evidence.link(guest.evidence, CAUTION)) <= bar:
+            if host is guest or (link := strength(host.evidence, guest.evidence)) <= bar:
                 continue
             if queue and link < min(promised, queue[0][0]):  # it waits its turn again
                 heapq.heappush_max(queue, (link, next(order), host, guest))
@@ -113,6 +114,10 @@ def merges(
                 yield link
         clusters = [cluster for cluster in clusters if not cluster.joined]
         changed = [cluster for cluster in grown if not cluster.joined]
+
+
+def strength(first: Evidence, second: Evidence) -> float:
+    return first.link(second, CAUTION) + STRAY_BONUS * abs(first.count**-0.5 - second.count**-0.5)
 
 
 def join(first: Cluster, second: Cluster) -> Cluster:
@@ -137,6 +142,8 @@ def nearest_pairs(
 
     found = on_all_cores(nearest, blocks(len(changed), CLUSTERS_AT_ONCE))
     places, products = map(np.concatenate, zip(*found, strict=True))
+    ours, theirs = (np.array([each.evidence.count for each in side]) ** -0.5 for side in (changed, clusters))
+    products = products + STRAY_BONUS * np.abs(ours[:, None] - theirs[places])
     for row, column in np.argwhere(products > lowest).tolist():
         if changed[row] is not (other := clusters[places[row, column]]):
             yield float(products[row, column]), (changed[row], other)

@@ -31,7 +31,7 @@ class Thresholds:
     growth: float  # per e-fold of people
     fewest_people: int = 1  # a smaller gallery counts as this many, where the figures below were not fitted
     shift: float = LONE_SHIFT  # of a search's bar, in deviations
-    cluster_shift: float = 0.0  # of the bar for clusters
+    cluster_shift: float = 0.3  # of the bar for clusters
     usual_cosine: float = 0.2  # between strangers at a site of which nothing is known
     spread: float = 0.125  # their deviation, once a camera's mean is taken off
     body_weight: float = 0.0  # of the `changed` embedding, beside this score's own
