@@ -47,7 +47,7 @@ def encode_swapped(engine: Engine, samples: list[Sample], pool: Sequence[Sample]
     people, rng = np.array([sample.person for sample in pool]), np.random.default_rng(0)
     if len(set(people)) < 2:
         raise QaReidError("swapping clothes takes two training people or more")
-    donors = [pool[rng.choice(np.flatnonzero(people != sample.person))] for sample in samples]
+    donors = [pool[int(rng.choice(np.flatnonzero(people != sample.person)))] for sample in samples]
 
     def read(block: slice) -> list[np.ndarray]:
         wearers, givers = ([read_image(sample.path) for sample in side[block]] for side in (samples, donors))
