@@ -92,6 +92,8 @@ def show_erasure(result: Result) -> None:
         show_preview(result)
     left = "Erased {erased:,} sightings; {sightings:,} of {people:,} people are left"
     print(left.format(**result) if "erased" in result else "Nothing was erased")
+    for notice in result.get("notices", []):
+        print(printable(f"{notice['path']}: {notice['reason']}"))
 
 
 def show_people(result: Result) -> None:

@@ -4,6 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from qareid.cli.galleries import open_gallery
 from qareid.cli.options import add_command, positive
 from qareid.cli.tables import show_ablation
 from qareid.runtime.errors import FileError, QaReidError
@@ -96,6 +97,13 @@ def ablate(arguments: Namespace) -> Result:
     return {"dataset": dataset.name, "rows": list(rows)}
 
 
+def adapt(arguments: Namespace) -> Result:
+    from qareid.export.adapt import adapt
+
+    with open_gallery(arguments) as gallery:
+        return adapt(gallery, arguments.out, arguments.checkpoint, arguments.max_steps)
+
+
 def add_run_options(parser: ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="a run that stopped here is resumed")
     parser.add_argument("--max-steps", type=positive, metavar="N")
@@ -121,6 +129,12 @@ def add_commands(commands: Any) -> None:
     add("--unlabelled", metavar="FOLDER", help="more crops of people, for the teacher to label", **many)
     add("--validate", metavar="SITE", help="data sets that are not trained on, to choose the weights by", **many)
     add("--cache", type=Path, metavar="DIR", help="for the teacher's and parser's outputs (default: cache/ in --out)")
+
+    add = add_command(commands, "adapt", "Fine-tune a gallery's model on the gallery's own people", adapt).add_argument
+    add("--gallery", type=Path, required=True, metavar="DIR")
+    add("--out", type=Path, required=True, metavar="BUNDLE")
+    add("--checkpoint", type=Path, metavar="FILE", help="of the gallery's model (default: the embedded one)")
+    add("--max-steps", type=positive, metavar="N", help="default: 300")
 
     add_run_options(parser := add_command(commands, "train-parser", "Train the human parser", train_parser))
     parser.add_argument("dataset", type=Path, metavar="DATASET", help="Clothing Co-Parsing, or any images with --masks")

@@ -103,15 +103,19 @@ def gpu_for(target: str, sm: int | None) -> Gpu | None:
     return None
 
 
+def check_replaceable(out: Path) -> None:
+    present = {path.name for path in out.iterdir()} if out.exists() else set()
+    own = {MANIFEST, ".DS_Store", *Bundle.open(out).manifest.files} if MANIFEST in present else set()
+    if others := sorted(present - own):
+        raise FileError(out, f"holds {others[0]}, which is no part of a bundle; choose another --out")
+
+
 @contextmanager
 def staging_folder(out: Path) -> Iterator[Path]:
     """An empty folder that replaces `out` on success. Only a bundle's own files are ever deleted."""
     out = out.resolve()
     staging, replaced = out.with_name(f".{out.name}.partial"), replaced_folder(out)
-    present = {path.name for path in out.iterdir()} if out.exists() else set()
-    own = {MANIFEST, ".DS_Store", *Bundle.open(out).manifest.files} if MANIFEST in present else set()
-    if others := sorted(present - own):
-        raise FileError(out, f"holds {others[0]}, which is no part of a bundle; choose another --out")
+    check_replaceable(out)
     shutil.rmtree(staging, ignore_errors=True)
     staging.mkdir(parents=True)
     try:

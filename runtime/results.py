@@ -79,6 +79,7 @@ class Erasure(Totals):
     erased: int
     person: NotRequired[Person]  # these two as in a Preview, when a person was erased
     likely_same: NotRequired[list[Suggestion]]
+    notices: NotRequired[list[Remark]]  # the bundles that were adapted to the gallery's people
 
 
 class Evidence(TypedDict):

@@ -267,4 +267,5 @@ class Gallery:
             erased = erasure.erase(self.store, tracklets, "forget")
             erasure.scrub(self.store)
         reports.update_reports(self.store)
-        return {"erased": erased, **self.store.totals(), **(preview or {})}  # type: ignore[typeddict-item]
+        notices = {"notices": remarks} if (remarks := erasure.beyond_erasure(self.store)) else {}
+        return {"erased": erased, **self.store.totals(), **(preview or {}), **notices}  # type: ignore[typeddict-item]

@@ -1,16 +1,19 @@
 """Erasing for good, and the retention period."""
 
+import shutil
 import time
 from collections.abc import Collection
 from typing import NamedTuple
 
 from qareid.runtime.errors import FileError, QaReidError
 from qareid.runtime.gallery.reports import remove_reports, update_reports
+from qareid.runtime.results import Remark
 from qareid.runtime.sources.clock import clock_time
 from qareid.runtime.store import erasure
 from qareid.runtime.store.store import Store
 from qareid.runtime.support.progress import log, warn
 
+ADAPTING = ".adapting"  # the folder in which `adapt` keeps copies of crops
 DAY = 86_400.0
 EXPIRY_INTERVAL = 3600.0  # seconds, in a program that goes on
 USUAL_PAUSE = 7 * DAY  # between two runs: no longer one than this is ever doubted
@@ -30,6 +33,7 @@ def erase(store: Store, tracklets: Collection[int], cause: erasure.Cause) -> int
         try:
             with store.turn("pages"), store.writing():
                 remove_reports(store)  # first, which also makes room
+                shutil.rmtree(store.folder / ADAPTING, ignore_errors=True)
                 count = erasure.erase_tracklets(store, tracklets, cause)
                 store.set(search_reports=[])
         except FileError as error:
@@ -37,6 +41,11 @@ def erase(store: Store, tracklets: Collection[int], cause: erasure.Cause) -> int
                 error.path, f"{error.reason}, so no sighting was erased; mend that, and try again"
             ) from error
     return count
+
+
+def beyond_erasure(store: Store) -> list[Remark]:
+    reason = "its weights learned from this gallery's people, and cannot unlearn them; delete it, and adapt again"
+    return [{"path": bundle, "reason": reason} for bundle in store.setting("adapted", [])]
 
 
 def scrub(store: Store) -> None:
