@@ -80,6 +80,7 @@ def main() -> None:
     parser.add_argument("datasets", type=Path, nargs="+")
     parser.add_argument("--bundle", type=Path, help="default: the embedded model")
     parser.add_argument("--checkpoint", type=Path, help="adds a column for PyTorch")
+    parser.add_argument("--shortlist", type=int, help="default: every pair; 0 ranks by the embeddings alone")
     parser.add_argument("--peer", type=Path)
     arguments = parser.parse_args()
     engine, datasets = Engine.load(arguments.bundle), list(map(load_dataset, arguments.datasets))
@@ -93,11 +94,11 @@ def main() -> None:
         engines["PyTorch"] = QaReid.load(arguments.checkpoint).engine()
     rows = []
     for protocols in map(protocols_of, datasets):
-        results = [evaluate(each, protocols) for each in engines.values()]
+        results = [evaluate(each, protocols, arguments.shortlist) for each in engines.values()]
         for name, protocol in protocols.items():
             theirs = ["" if protocol.donors else figures(peer_result(peer, protocol))] if peer else []
             rows.append([name, *(figures(result[name]) for result in results), *theirs])
-    print_table("Rank-1 / mAP, every pair scored", ["set", *engines, *([arguments.peer.stem] if peer else [])], rows)
+    print_table("Rank-1 / mAP", ["set", *engines, *([arguments.peer.stem] if peer else [])], rows)
 
 
 if __name__ == "__main__":

@@ -122,7 +122,8 @@ def add_model_options(parser: ArgumentParser) -> None:
 
 def add_commands(commands: Any) -> None:
     add_model_options(parser := add_command(commands, "train", "Train a model", train))
-    add, many = parser.add_argument, {"type": Path, "nargs": "+", "action": "extend", "default": []}
+    add = parser.add_argument
+    many: dict[str, Any] = {"type": Path, "nargs": "+", "action": "extend", "default": []}
     add("datasets", type=Path, nargs="+", metavar="DATASET", help=LAYOUTS)
     add("--from", dest="start", type=Path, metavar="FILE", help="fine-tune this checkpoint")
     add("--teacher", type=Path, metavar="FILE", help="an ONNX or OpenVINO embedding model, or a qareid checkpoint")

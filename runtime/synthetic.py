@@ -33,7 +33,8 @@ class Figure:
         rng = np.random.default_rng([1, person])
         skin, hair = (table[person % len(table)] + rng.uniform(-8, 8, 3) for table in (SKIN_TONES, HAIR_COLOURS))
         girth, stature = 0.8 + 0.55 * (person * 0.382 % 1), 0.86 + 0.14 * (person * 0.73 % 1)
-        return cls(skin, hair, (0, 20, 7)[person % 3], girth, stature, rng.choice([0.3, 0.9]), rng.choice([0.4, 0.95]))
+        sleeves, hem = float(rng.choice([0.3, 0.9])), float(rng.choice([0.4, 0.95]))
+        return cls(skin, hair, (0, 20, 7)[person % 3], girth, stature, sleeves, hem)
 
 
 def render_person(person: int, outfit: int, shot: int) -> tuple[np.ndarray, np.ndarray]:

@@ -111,14 +111,14 @@ class AlbumCourse(Course):
 
     def __init__(self, config: Config, half: str, albums: Albums, lessons: np.ndarray | None) -> None:
         super().__init__()
-        self.config, self.half, self.albums, self.lessons = config, half, albums, lessons
+        self.config, self.trains, self.albums, self.lessons = config, half, albums, lessons
         self.images = sum(map(len, albums.people)) if lessons is None else len(lessons) * config.images_per_person
         width = config.appearance_width if half == "appearance" else config.fusion_width
         self.to_map = None if lessons is None else nn.Conv2d(width, MAP_CHANNELS, 1)
         self.telling = None if lessons is None else TellingPart(lessons["maps"])
 
     def look(self, model: QaReid, images: Tensor) -> tuple[Half, Matcher]:
-        if self.half == "appearance" and model.encoder.appearance and model.appearance_matcher:
+        if self.trains == "appearance" and model.encoder.appearance and model.appearance_matcher:
             return model.encoder.appearance(model.encoder.normalise(images)), model.appearance_matcher
         return model.encoder(images, with_appearance=False).halves[0], model.matcher
 
@@ -145,7 +145,7 @@ class AlbumCourse(Course):
                     guessed_map.flatten(1), self.telling(batch["teacher_maps"])
                 )
                 terms["neighbours"] = torch.stack([losses.neighbour_loss(each, theirs) for each in rankings]).sum()
-        return {f"{self.half}.{name}": term for name, term in terms.items()}
+        return {f"{self.trains}.{name}": term for name, term in terms.items()}
 
     def batches(self, rank: int, new_epoch: bool) -> Dataset:
         return AlbumBatches(self.albums, self.lessons, self.config, rank)

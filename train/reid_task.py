@@ -61,8 +61,9 @@ class ReidTask(Task):
         donors = [sample for album in people for sample in album]
         self.protocols = validation_protocols(held_out, donors, model.config) | extras.sites
         with first_process_first():
-            self.courses: Any = nn.ModuleList(courses_for(model, people, masks, extras, extras.cache or out / "cache"))
-        self.images = self.courses[0].images
+            courses = courses_for(model, people, masks, extras, extras.cache or out / "cache")
+        self.courses: Any = nn.ModuleList(courses)
+        self.images = courses[0].images
         freeze_what_is_not_learnt(model)
 
     def forward(self, *batches: Batch) -> dict[str, Tensor]:

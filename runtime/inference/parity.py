@@ -91,7 +91,7 @@ def compare_half(ours: dict[str, np.ndarray], reference: dict[str, np.ndarray], 
         for name, errors in (("signature", signature), ("score", score))
         for percentile in (50, 95)
     }
-    figures["misordered"] = (true_order & ~our_order).sum() / max(1, true_order.sum())  # pairs within each ranking
+    figures["misordered"] = (true_order & ~our_order).sum() / max(1, int(true_order.sum()))  # pairs within each ranking
     return {name: float(f"{value:.3g}") for name, value in figures.items()}
 
 

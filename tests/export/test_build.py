@@ -159,7 +159,8 @@ def test_detr_exports_with_dynamic_sizes(tmp_path):
     ).eval()
     detr.save_pretrained(tmp_path / "weights")
     detector, image = Detector(export_detr(tmp_path / "detr.onnx", str(tmp_path / "weights"))), frame((0, 40))
-    expected = PersonDetr(detr)(torch.from_numpy(image).permute(2, 0, 1)[None] / 255)
-    for ours, theirs in zip(detector.infer(image), expected, strict=True):
-        np.testing.assert_allclose(ours, theirs[0].detach(), atol=1e-4)
-    assert detector.detect(image).shape == (3, 5)
+    planes = image.transpose(2, 0, 1).astype(np.float32) / 255
+    expected = PersonDetr(detr)(torch.from_numpy(planes)[None])
+    for ours, theirs in zip(detector.graph.run(planes).values(), expected, strict=True):
+        np.testing.assert_allclose(ours, theirs.detach(), atol=1e-4)
+    assert detector.graph(image).shape == (3, 5)

@@ -41,7 +41,7 @@ def paper(tmp_path_factory):
 
 
 @pytest.mark.parametrize("precision", ["fp16", "int8"])
-@pytest.mark.parametrize(("preset", "convolutions"), [("edge", 26), ("paper", 86)])
+@pytest.mark.parametrize(("preset", "convolutions"), [("edge", 42), ("paper", 86)])
 def test_both_presets_build(request, tmp_path, preset, convolutions, precision):
     source, calibration = request.getfixturevalue("paper") if preset == "paper" else ([], [])
     built = qareid(

@@ -135,7 +135,8 @@ def test_a_student_copies_its_teacher_and_leaves_the_other_half_alone(checkpoint
     second = shutil.copytree(people_folder, tmp_path / "second")
     sources = ["--teacher", teacher, "--unlabelled", tmp_path / "loose", "--validate", tmp_path / "site"]
     options = ["--from", checkpoint, *TINY_OPTIONS, "--set=learns=appearance", "--set=lessons_per_image=2"]
-    result = qareid("train", people_folder, second, *sources, *options, "--out", tmp_path / "run", "--max-steps", 60)
+    options.append("--set=teacher_weight=30")
+    result = qareid("train", people_folder, second, *sources, *options, "--out", tmp_path / "run", "--max-steps", 120)
     assert result["validation"]["site_mAP"] > 50
     images = np.stack([crop(person, shot) for person in range(80, 100) for shot in range(2)])
     before, after = (QaReid.load(path) for path in (checkpoint, tmp_path / "run/model.safetensors"))

@@ -99,7 +99,7 @@ class Dye:
     @classmethod
     def random(cls, rng: Generator) -> Dye:
         turn = cv2.Rodrigues(GREY_AXIS * rng.uniform(0, 2 * np.pi))[0] * rng.uniform(0.8, 1.3)
-        return cls(turn, random_colour(rng), rng.choice([0, rng.uniform(0.5, 1)], p=[0.25, 0.75]))
+        return cls(turn, random_colour(rng), float(rng.choice([0.0, rng.uniform(0.5, 1)], p=[0.25, 0.75])))
 
     def apply(self, image: np.ndarray, parts: np.ndarray, rows: tuple[float, float]) -> Parsed:
         cover = clothes_mask(image, parts)
