@@ -23,7 +23,8 @@ QAREID = [sys.executable, "-m", "qareid.cli.main"]
 SEARCH_A_MILLION = """
 import json, sys, numpy as np
 from qareid.runtime import Gallery, read_image
-from qareid.runtime.bench import peak_memory_mb, timings
+from qareid.runtime.bench import timings
+from qareid.runtime.support.memory import peak_memory_mb
 
 gallery, photo = Gallery(sys.argv[1]), read_image(sys.argv[2])
 store, noise = gallery.store, np.random.default_rng(0).integers(126, 131, 2**20, np.uint8).tobytes()

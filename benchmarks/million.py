@@ -14,10 +14,11 @@ from pathlib import Path
 import numpy as np
 
 from qareid.runtime import Gallery
-from qareid.runtime.bench import peak_memory_mb, timings
+from qareid.runtime.bench import timings
 from qareid.runtime.identity.site import unit
 from qareid.runtime.store.clusters import packed
 from qareid.runtime.store.vectors import to_bytes
+from qareid.runtime.support.memory import peak_memory_mb
 from qareid.runtime.synthetic import render_person
 
 from timing import print_machine, print_table

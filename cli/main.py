@@ -5,7 +5,7 @@ import gc
 import os
 import re
 import sys
-from argparse import ArgumentParser
+from argparse import Action, ArgumentParser
 from typing import NoReturn
 
 from qareid.cli import galleries, models, people, service, tracking, training
@@ -19,8 +19,17 @@ class Parser(ArgumentParser):
         super().error(printable(re.sub(r"(?is)((?:rtsp|mqtt|http)s?:/).*", r"\1/...", message)))
 
 
+class ShowVersion(Action):
+    def __call__(self, parser: ArgumentParser, *given: object, **named: object) -> None:
+        from importlib.metadata import version  # slow to import
+
+        print("qareid", version("qareid"))
+        parser.exit()
+
+
 def main(argv: list[str] | None = None) -> int:
     parser = Parser("qareid", description="Find the same person across cameras, even after a change of clothes.")
+    parser.add_argument("--version", action=ShowVersion, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     service.add_demo(commands)
     galleries.add_commands(commands)

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.export import Dim
 
 from qareid.export.gpu import plugin
+from qareid.export.portable import with_uint8_only_cast
 from qareid.runtime.inference.signatures import SIDES, Shapes
 from qareid.train.model.matcher import Product, bidirectional_maxima
 from qareid.train.model.network import QaReid
@@ -63,7 +64,7 @@ def simplify(model: onnx.ModelProto) -> onnx.ModelProto:
         del node.metadata_props[:]  # stack traces, with the builder's paths in them
     for holder in (model.graph, *model.graph.input, *model.graph.output, *model.graph.value_info):
         del holder.metadata_props[:]
-    return onnxsim.simplify(model)[0]
+    return with_uint8_only_cast(onnxsim.simplify(model)[0])
 
 
 def export_encoder(model: QaReid) -> onnx.ModelProto:

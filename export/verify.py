@@ -31,6 +31,7 @@ def verify(folder: Path | None, checkpoint: Path | None = None, images: Path | N
         "images": len(reference.images),
         "parity": figures,
         "limits": LIMITS[engine.precision],
+        "result": "passed",  # a failure is raised
     }
 
 

@@ -1,7 +1,5 @@
 """A bundle's latency, throughput and memory on this machine."""
 
-import resource
-import sys
 import time
 from collections.abc import Callable
 from typing import Any
@@ -12,6 +10,7 @@ from qareid.runtime.inference.backends.cpu import CpuBackend
 from qareid.runtime.inference.engine import SHORTLIST, Engine
 from qareid.runtime.inference.images import decode_image, encode_image
 from qareid.runtime.support.latency import percentiles
+from qareid.runtime.support.memory import peak_memory_mb
 from qareid.runtime.synthetic import render_crowd
 
 BATCH_SIZES = (1, 4, 16, 64)
@@ -27,10 +26,6 @@ def timings(work: Callable[[], object], seconds: float, fewest: int = 5) -> list
         work()
         times.append(1000 * (time.perf_counter() - start))
     return times
-
-
-def peak_memory_mb() -> int:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // (2**20 if sys.platform == "darwin" else 2**10)
 
 
 def bench(engine: Engine, seconds: float = 1.0) -> dict[str, Any]:

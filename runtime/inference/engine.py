@@ -10,6 +10,7 @@ import numpy as np
 
 from qareid.runtime.errors import FileError, QaReidError
 from qareid.runtime.inference.backends.choice import UNVERIFIED, verify_engines
+from qareid.runtime.inference.backends.cpu import CpuBackend
 from qareid.runtime.inference.backends.cuda import Gpu
 from qareid.runtime.inference.backends.tensorrt import TensorRtBackend
 from qareid.runtime.inference.bundle import DEFAULT_BUNDLE, Bundle
@@ -60,8 +61,6 @@ class Engine:
     @classmethod
     def on_cpu(cls, bundle: Bundle) -> Self:
         """Runs the bundle's ONNX graphs, whatever its target."""
-        from qareid.runtime.inference.backends.cpu import CpuBackend  # late: some Jetsons abort in ONNX Runtime
-
         return cls.of(bundle, CpuBackend(bundle))
 
     @classmethod

@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any, Self
 
 from qareid.runtime.errors import FileError
 from qareid.runtime.results import Totals
+from qareid.runtime.support.disks import is_on_a_share
 from qareid.runtime.support.files import PRIVATE_FILE, atomic_file
-from qareid.runtime.support.progress import log
+from qareid.runtime.support.progress import log, warn
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
@@ -57,6 +58,8 @@ class Store:
             self.create()
         if not self.path.stat().st_size:
             raise FileError(self.path, "the file is empty; restore it from a backup, or delete it to start anew")
+        if create and is_on_a_share(folder):
+            warn(f"{folder} is on a network share, where a second machine that opens the gallery can corrupt it")
         self.writable = os.access(folder, os.W_OK) and os.access(self.path, os.W_OK)
         with self.naming_the_file():
             self.connect(self.address())

@@ -1,11 +1,11 @@
 """The CPU back end: ONNX Runtime for the encoder, and the fused kernel or an ONNX graph for the matcher."""
 
+import platform
 from functools import cached_property
 from itertools import product
 from typing import TYPE_CHECKING
 
 import numpy as np
-import onnxruntime
 
 from qareid.runtime.inference.bundle import Bundle
 from qareid.runtime.inference.signatures import Signatures, matcher_inputs
@@ -14,6 +14,7 @@ from qareid.runtime.support.cores import CORES, blocks, on_all_cores
 if TYPE_CHECKING:
     from qareid.runtime.inference.backends.kernel import FusedKernel
 
+IS_X86 = platform.machine() in ("x86_64", "AMD64")  # numba is installed only there
 ENCODE_PIXELS = 60_000  # per call and core: small batches keep the activations in cache
 GRAPH_PRODUCTS = 2**19  # per call: the graph stores them
 KERNEL_MAXIMA = 2**16  # per call
@@ -23,6 +24,8 @@ PRODUCTS_WORTH_THE_KERNEL = 2**31  # in all: a smaller job does not repay the ha
 
 class Session:
     def __init__(self, graph: bytes, threads: int = 1) -> None:
+        import onnxruntime  # late: a GPU needs none of it, and some Jetsons abort as it loads
+
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = threads, 3
         options.add_session_config_entry("session.force_spinning_stop", "1")  # idle threads leave the cores to others
@@ -67,7 +70,7 @@ class CpuBackend:
 
     @cached_property
     def kernel(self) -> FusedKernel | None:
-        if "head" not in self.graphs:
+        if "head" not in self.graphs or not IS_X86:
             return None
         from qareid.runtime.inference.backends.instructions import supported_instruction_sets
         from qareid.runtime.inference.backends.kernel import FusedKernel
