@@ -33,9 +33,11 @@ def reading(arguments: Namespace) -> dict[str, Any]:
 
 
 def run(arguments: Namespace) -> RunResult:
-    from qareid.runtime.gallery.options import open_sources
+    from qareid.runtime.gallery.options import check_for_ray, open_sources
 
     sources, _ = open_sources(arguments.sources, arguments.site)  # a mistyped one makes no gallery
+    if arguments.ray is not None:
+        check_for_ray(sources, arguments.watch)
     is_endless, stop = arguments.watch or any(source.is_live for source in sources), Event()
     options = reading(arguments) | {key: getattr(arguments, key) for key in ("site", "again", "trust_clock")}
     options |= {"retain_days": arguments.retain, "stop": stop}
@@ -44,7 +46,7 @@ def run(arguments: Namespace) -> RunResult:
     with ending_on_signals(stop if is_endless else None), open_gallery(arguments, create=True) as gallery:
         if arguments.watch:
             return log_changes(gallery.watch(arguments.sources, **options))
-        return gallery.run(arguments.sources, **options)
+        return gallery.run(arguments.sources, ray=arguments.ray, **options)
 
 
 def print_event(out: TextIO, stop: Event, event: object) -> None:
@@ -112,3 +114,4 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("--watch", action="store_true", help="keep following the folders")
     parser.add_argument("--events", action="store_true", help="print who appears and leaves, a JSON object a line")
     parser.add_argument("--again", action="store_true", help="look through files that were read, for people missed")
+    parser.add_argument("--ray", metavar="local|ADDRESS", help="read an archive on Ray's workers")

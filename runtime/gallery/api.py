@@ -16,7 +16,7 @@ from qareid.runtime.gallery import adding, corrections, erasure, models, reports
 from qareid.runtime.gallery.enrolment import enroll
 from qareid.runtime.gallery.events import Listener
 from qareid.runtime.gallery.knowledge import knowledge_of
-from qareid.runtime.gallery.options import Options, Sources, open_sources
+from qareid.runtime.gallery.options import Options, Sources, check_for_ray, open_sources
 from qareid.runtime.gallery.photos import Finding, Photo, as_list, encode_crops
 from qareid.runtime.gallery.search import Searchers
 from qareid.runtime.gallery.splitting import split_person
@@ -91,9 +91,10 @@ class Gallery:
         stop: Event | None = None,
         again: bool = False,
         trust_clock: bool = False,
+        ray: str | None = None,
     ) -> RunResult:
         """Reads what is new in one source or several. With a live camera among them, it goes on until `stop` is set."""
-        options = Options(None, again, trust_clock, on_event, stop)
+        options = Options(None, again, trust_clock, on_event, stop, ray=ray)
         return deque(self.start(folder, site, Finding(input, detector), retain_days, options), maxlen=1)[0]
 
     def watch(
@@ -121,7 +122,13 @@ class Gallery:
         from qareid.runtime.gallery.stage import Stage
 
         sources, zones = open_sources(given, site, required=not options.journal)
-        run = Run(self.store, Stage(self.engine, finding, zones, options.interval is not None), sources, options)
+        stage = Stage(self.engine, finding, zones, options.interval is not None)
+        if options.ray is not None:
+            check_for_ray(sources, stage.watching)
+            from qareid.runtime.gallery.distributed.dispatch import RayStage  # late: Ray is an extra
+
+            stage = RayStage(stage, options.ray)
+        run = Run(self.store, stage, sources, options)
         if retain_days is not None:
             erasure.set_retention(self.store, retain_days)
         self.runs.add(results := run.results())

@@ -29,6 +29,7 @@ class Appender:
         self.oldest = -np.inf  # what the retention period keeps
         self.numbers: dict[Key, int] = {}  # of recent tracklets, the latest last
         self.unmatched: set[Key] = set()  # those of them that no earlier reading had found
+        self.shares = {0: (self.numbers, self.unmatched)}  # each has its own, so that a slow one's are not crowded out
         self.extended: set[int] = set()
         self.enriched: set[int] = set()  # with new crops
 
@@ -36,6 +37,9 @@ class Appender:
         """Returns as `settle`."""
         self.extended, self.enriched = set(), set()
         for reading in readings:
+            self.numbers, self.unmatched = self.shares.setdefault(reading.share, ({}, set()))
+            if reading.ends_share:
+                del self.shares[reading.share]
             for known in reading.known:
                 self.extended.update(self.ledger.recognise(known))
             for file in reading.files:

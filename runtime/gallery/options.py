@@ -22,6 +22,12 @@ class Options:
     on_event: Listener | None = None
     stop: Event | None = None
     journal: Journal | None = None
+    ray: str | None = None  # local, auto or a cluster's address
+
+
+def check_for_ray(sources: Sequence[Source], watching: bool) -> None:
+    if watching or any(source.is_live for source in sources):
+        raise QaReidError("--ray reads an archive once; follow folders and live cameras in a run without it")
 
 
 def open_sources(given: Sources, site_file: str | Path | None, required: bool = True) -> tuple[list[Source], Site]:

@@ -65,3 +65,5 @@ class Reading:
     loose: list[LooseCrop] = field(default_factory=list)  # empty by the time that it leaves the stage
     known: list[Known] = field(default_factory=list)
     ended: Progress | None = None  # the file whose last frame this is. The tracker may hold it a while longer.
+    share: int = 0  # of an archive, if the readings of several come mixed
+    ends_share: bool = False

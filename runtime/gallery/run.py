@@ -65,7 +65,7 @@ class Run:
             self.expire(self.options.trust_clock)
             if not self.store.has_another("run"):  # then a killed one left them
                 self.pending.update(undecided_tracklets(self.store, -1))
-            with self.feeds:
+            with self.stage.running(), self.feeds:
                 try:
                     if self.is_endless:
                         yield from self.follow()
@@ -83,6 +83,8 @@ class Run:
             while self.feeds.is_busy(self.feeds.looking):
                 self.step()
                 show(self.tally.opened)
+        if self.stage.is_unfinished and not self.is_stopped():
+            self.read_once()
 
     def follow(self) -> Generator[RunResult]:
         first = True

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Generator, Iterable, Iterator, Mapping
-from contextlib import closing
+from contextlib import AbstractContextManager, closing, nullcontext
 from functools import partial
 from threading import Event
 
@@ -37,6 +37,11 @@ class Stage:
         self.engine, self.finding, self.site, self.watching = engine, finding, site, watching
         self.latency, self.stop = Latency(), Event()
         self.lanes: dict[str, Lane] = {}  # that wait for a watcher's next look, by their sequences
+        self.is_unfinished = False  # the last `read` left files for another
+
+    def running(self) -> AbstractContextManager[None]:
+        """Around a run, on its thread."""
+        return nullcontext()
 
     def read(self, recordings: Iterable[Recording], known: Mapping[File, int] = {}) -> Generator[list[Reading]]:
         """Batches in the recordings' order. Threads decode and track ahead, while this one encodes loose crops."""

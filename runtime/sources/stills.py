@@ -47,12 +47,20 @@ class Neighbours:
     def __init__(self, folder: Path, names: Collection[str]) -> None:
         self.folder, self.names = folder, names
 
+    def __reduce__(self) -> tuple[type, tuple[Path, list[str]]]:
+        """Another process needs only the few names that speak for the folder."""
+        return Neighbours, (self.folder, self.speakers)
+
+    @cached_property
+    def speakers(self) -> list[str]:
+        stills = sorted(name for name in self.names if name[name.rfind(".") :].lower() in IMAGE_SUFFIXES)
+        return stills[:: max(1, len(stills) // SAMPLE)][:SAMPLE]
+
     @cached_property
     def sample(self) -> dict[str, tuple[tuple[int, int], np.ndarray]]:
         """Each one's shape and thumbnail."""
-        stills = sorted(name for name in self.names if name[name.rfind(".") :].lower() in IMAGE_SUFFIXES)
         sample = {}
-        for name in stills[:: max(1, len(stills) // SAMPLE)][:SAMPLE]:
+        for name in self.speakers:
             with suppress(FileError):
                 if (path := self.folder / name).is_file():
                     picture = StillPicture(read_image(path))

@@ -19,6 +19,7 @@ EXTRAS = dict.fromkeys(("safetensors", "scipy", "timm", "torch"), "train") | {
     "onnxscript": "export",
     "onnxsim": "export",
     "polygraphy": "export",
+    "ray": "ray",
     "transformers": "detr",
     **dict.fromkeys(("fastapi", "paho", "prometheus_client", "starlette", "uvicorn"), "serve"),
 }

@@ -34,5 +34,14 @@ class Latency:
             yield item
             start = time.perf_counter()
 
+    def take(self) -> dict[str, list[float]]:
+        """Removes the measurements, for another process to `add`."""
+        return {stage: [each.popleft() for _ in range(len(each))] for stage, each in list(self.milliseconds.items())}
+
+    def add(self, milliseconds: dict[str, list[float]]) -> None:
+        for stage, values in milliseconds.items():
+            if values:
+                self.milliseconds[stage] += values
+
     def summary(self) -> dict[str, dict[str, float]]:
         return {stage: percentiles(list(values)) for stage, values in list(self.milliseconds.items())}
