@@ -1,11 +1,12 @@
 """The matcher beside the alternatives, one query against a gallery: `python benchmarks/matcher.py paper`.
 
-Only qareid's first row includes the head. The others stop at the maxima, or at their sums, of one half of a signature.
-Where a signature has two halves, the first row matches both, and its time is halved.
+Only the first two rows include the head. The others stop at the maxima, or at their sums, of one half of a signature.
+Where a signature has two halves, those two match both, and their times are halved.
 """
 
 from argparse import ArgumentParser
 from collections.abc import Callable
+from pathlib import Path
 
 import numkong
 import numpy as np
@@ -15,6 +16,7 @@ import torch
 from qareid.runtime import Engine, Signatures
 from qareid.runtime.inference.backends.cpu import Session
 from qareid.runtime.inference.backends.instructions import supported_instruction_sets
+from qareid.runtime.inference.bundle import DEFAULT_BUNDLE
 from qareid.runtime.support.cores import CORES, blocks, on_all_cores
 from qareid.runtime.synthetic import render_crowd
 from qareid.train.teaching.teachers import import_openvino
@@ -98,6 +100,12 @@ def kernel_alone(engine: Engine, query: Signatures, gallery: Signatures) -> Matc
     )
 
 
+def without_the_kernel(bundle: Path) -> Engine:
+    engine = Engine.load(bundle)
+    engine.backend.kernel = None
+    return engine
+
+
 def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("preset", choices=["paper", "edge"])
@@ -105,7 +113,8 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=1.5)
     parser.add_argument("--no-compile", action="store_true", help="leave out torch.compile")
     arguments = parser.parse_args()
-    engine = Engine.load(bundle_of(arguments.preset, "int8"))
+    bundle = DEFAULT_BUNDLE if arguments.preset == "edge" else bundle_of(arguments.preset, "int8")
+    engine, graph_engine = Engine.load(bundle), without_the_kernel(bundle)
     signatures, count = (
         engine.encode(render_crowd(6)),
         arguments.gallery or {"paper": 1008, "edge": 20_000}[arguments.preset],
@@ -118,21 +127,24 @@ def main() -> None:
     reference = contenders["QAConv's einsum and max, PyTorch"]()
     agreement = {name: f"{np.corrcoef(work(), reference)[0, 1]:.4f}" for name, work in contenders.items()}
     ours, products = "qareid, with its head", count * engine.shapes.cells**2 * engine.shapes.channels
-    peak = products_at_peak(supported_instruction_sets()[0])
+    graph, instructions = "qareid's ONNX graph, with its head", supported_instruction_sets()[0]
+    peak = products_at_peak(instructions)
     contenders = {
         ours: lambda: engine.match(query, gallery),
+        graph: lambda: graph_engine.match(query, gallery),
         "the cores' INT8 peak": lambda: on_all_cores(peak, [products // CORES] * CORES),
     } | contenders
     engine.backend.warm_up()
     times = side_by_side(contenders, arguments.seconds)
-    times[ours] /= len(engine.shapes.halves)
+    for name in (ours, graph):
+        times[name] /= len(engine.shapes.halves)
     rows = [
         [name, f"{1000 * count / ms:,.0f}", f"{ms / times[ours]:.2f}x", agreement.get(name, "")]
         for name, ms in times.items()
     ]
     print_machine("torch", "onnxruntime", "openvino", "numba", "numkong")
     print_table(
-        f"Matcher, `{arguments.preset}`, {count:,} images",
+        f"Matcher, `{arguments.preset}`, {count:,} images, with {instructions}",
         ["matcher", "pairs/s", "our lead", "correlation with einsum"],
         rows,
     )
