@@ -22,8 +22,8 @@ NEWER_THAN_AVX2 = {  # by leaf and subleaf: the bits of EAX, EBX, ECX and EDX
 }
 ASK = """
 define void @ask(i32 %leaf, i32 %subleaf, ptr %answer) {
-    %registers = call {i32, i32, i32, i32} asm sideeffect "cpuid", "={ax},={bx},={cx},={dx},0,2"(i32 %leaf, i32 %subleaf)
-    store {i32, i32, i32, i32} %registers, ptr %answer
+    %all = call {i32, i32, i32, i32} asm sideeffect "cpuid", "={ax},={bx},={cx},={dx},0,2"(i32 %leaf, i32 %subleaf)
+    store {i32, i32, i32, i32} %all, ptr %answer
     ret void
 }
 """
