@@ -77,7 +77,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         add("`--help`", "--help", repeats=5)
-        engine.backend.warm_up()
+        engine.warm_up()
         engine.match(*[engine.encode(crops[:1])] * 2)  # fills numba's cache
         for count in arguments.counts:
             for path in paths[:count]:

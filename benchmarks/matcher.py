@@ -134,7 +134,7 @@ def main() -> None:
         graph: lambda: graph_engine.match(query, gallery),
         "the cores' INT8 peak": lambda: on_all_cores(peak, [products // CORES] * CORES),
     } | contenders
-    engine.backend.warm_up()
+    engine.warm_up()
     times = side_by_side(contenders, arguments.seconds)
     for name in (ours, graph):
         times[name] /= len(engine.shapes.halves)

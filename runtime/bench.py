@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from qareid.runtime.inference.backends.cpu import CpuBackend
 from qareid.runtime.inference.engine import SHORTLIST, Engine
 from qareid.runtime.inference.images import decode_image, encode_image
 from qareid.runtime.support.latency import percentiles
@@ -36,8 +35,7 @@ def bench(engine: Engine, seconds: float = 1.0) -> dict[str, Any]:
     def per_second(work: Callable[[], object], items: int) -> int:
         return round(1000 * items / np.median(timings(work, seconds)))
 
-    if isinstance(engine.backend, CpuBackend):
-        engine.backend.warm_up()
+    engine.warm_up()
     pairs = per_second(lambda: engine.match(queries, gallery), len(queries) * len(gallery))
     throughput = {size: per_second(lambda size=size: engine.encode(crops[:size]), size) for size in BATCH_SIZES}  # type: ignore[misc]
     stages = {

@@ -77,6 +77,11 @@ class Engine:
     def describe(self) -> dict[str, str]:
         return {"backend": self.backend.name, "precision": self.precision}
 
+    def warm_up(self) -> None:
+        """For a process that stays up: loads now what only a long job would repay."""
+        if isinstance(self.backend, CpuBackend):
+            self.backend.warm_up()
+
     def encode(self, crops: Sequence[np.ndarray]) -> Signatures:
         """One signature for each H x W x 3 uint8 RGB crop of a person."""
         records = np.empty(len(crops), self.record_type)

@@ -86,6 +86,7 @@ class Service:
             self.writer, self.searcher, self.adviser, self.readers = desks  # suggestions are too slow to share one
             # The first search reads every embedding.
             self.searcher.submit(lambda own: own.search(np.zeros((128, 64, 3), np.uint8), input="crops"))
+            self.adviser.submit(lambda own: own.engine.warm_up())  # searches do not wait for it
             self.stack = stack.pop_all()
         return self
 

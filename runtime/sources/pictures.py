@@ -3,13 +3,23 @@
 import threading
 
 import numpy as np
-from av import VideoFrame, VideoStream
+from av import Packet, VideoFrame, VideoStream
 from av.video.reformatter import VideoReformatter
 
 from qareid.runtime.inference.images import MAX_PIXELS
 
 DECODER_OPTIONS = {"max_pixels": str(MAX_PIXELS)}
 KEPT_SCALERS = 16
+
+
+def decode(stream: VideoStream, packet: Packet | None, is_spare: bool) -> list[VideoFrame]:
+    """A spare packet is passed over if no other frame can refer to it."""
+    decoder = stream.codec_context
+    if is_spare and decoder.codec.intra_only:
+        return []
+    if decoder.name == "h264":  # HEVC's mark holds only within a layer
+        decoder.skip_frame = "NONREF" if is_spare else "DEFAULT"
+    return decoder.decode(packet)
 
 
 class Scalers(threading.local):

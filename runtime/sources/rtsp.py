@@ -8,7 +8,7 @@ from math import inf
 import av
 
 from qareid.runtime.sources.frames import FRAME_INTERVAL
-from qareid.runtime.sources.pictures import DECODER_OPTIONS, VideoPicture
+from qareid.runtime.sources.pictures import DECODER_OPTIONS, VideoPicture, decode
 
 STALL = 6.0  # seconds without a packet
 MOST_LAG = 1.5  # seconds that decoding may fall behind
@@ -70,7 +70,7 @@ def read_camera(url: str) -> Generator[tuple[float, VideoPicture | None, bool]]:
             if not container.streams.video or not (stream := container.streams.video[0]).codec_context:
                 raise CameraError("it sends no video in a known codec")
             stream.codec_context.options = {**DECODER_OPTIONS}
-            yield from decode(container, stream)
+            yield from pictures_of(container, stream)
     except av.FFmpegError as error:
         problem = explain(error)
     else:
@@ -78,7 +78,7 @@ def read_camera(url: str) -> Generator[tuple[float, VideoPicture | None, bool]]:
     raise problem  # out here, FFmpeg's error is not even its context
 
 
-def decode(
+def pictures_of(
     container: av.container.InputContainer, stream: av.VideoStream
 ) -> Generator[tuple[float, VideoPicture | None, bool]]:
     pace, due, tick, has_started = Pace(), 0.0, float(stream.time_base), False
@@ -91,10 +91,14 @@ def decode(
         pictures: list[tuple[float, VideoPicture | None]] = [(now, None)]
         if pace.should_decode(seconds, packet.is_keyframe, now):
             pictures, has_started = [], True
+            shown = now if packet.pts is None else min(now, pace.zero + packet.pts * tick)
+            is_spare = shown < due
             with suppress(av.FFmpegError):  # the next keyframe mends it
-                for frame in stream.decode(packet):
+                for frame in decode(stream, packet, is_spare):
                     clock = now if frame.pts is None else min(now, pace.zero + frame.pts * tick)
                     pictures.append((clock, VideoPicture(frame, stream)))
+            if is_spare and not pictures:
+                pictures = [(shown, None)]
         elif has_started:
             pictures = [(pace.zero + seconds, None)]
         for clock, picture in pictures:

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterator
 from itertools import chain, pairwise
+from math import ceil
 
 import cv2
 import numpy as np
@@ -54,14 +55,21 @@ def sample(clip: Clip, bookmark: Bookmark | None, every_frame: bool) -> Iterator
     """Frames, with their seconds on a tracker's clock."""
     jumps, may_be_lapse = Jumps(), clip.interval < SLOWEST_LAPSE
     due, stretch = (bookmark.offset + FRAME_INTERVAL, bookmark.clock - bookmark.offset) if bookmark else (0.0, 0.0)
-    for shot, following in pairwise(chain([None], clip.shots(bookmark), [None])):
+    stride, taken = ceil(FRAME_INTERVAL / clip.interval), None
+
+    def is_spare(offset: float) -> bool:
+        if taken is None or every_frame or (may_be_lapse and not jumps.is_ordinary):
+            return False
+        return round((offset - taken) / clip.interval) % stride != 0
+
+    for shot, following in pairwise(chain([None], clip.shots(bookmark, is_spare), [None])):
         is_jump = following and may_be_lapse and not jumps.is_ordinary and jumps.add(following.picture)
         if shot is None:
             continue
         if is_lapse := jumps.is_lapse:
             stretch += LAPSE_STEP - clip.interval
         if every_frame or is_lapse or is_jump or shot.offset >= due:
-            due = shot.offset + FRAME_INTERVAL
+            taken, due = shot.offset, shot.offset + FRAME_INTERVAL
             yield shot, shot.offset + stretch
     if jumps.is_lapse:
         clip.notices.append("it looks like a time-lapse, so every frame is read; its times are those of the playback")

@@ -1,9 +1,10 @@
 """Reading clips: every frame that decodes, on a timeline that only goes forward."""
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from datetime import datetime
+from heapq import heappop, heappush
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -14,18 +15,21 @@ from qareid.runtime.errors import FileError
 from qareid.runtime.inference.images import MAX_PIXELS
 from qareid.runtime.sources.containers import is_broken
 from qareid.runtime.sources.frames import Bookmark
-from qareid.runtime.sources.pictures import DECODER_OPTIONS, VideoPicture
+from qareid.runtime.sources.pictures import DECODER_OPTIONS, VideoPicture, decode
 from qareid.runtime.support.cores import CORES
 
 NO_VIDEO = "not a video, or cut before its first frame"
 LONGEST_STEP = 12 * 3600  # seconds. A recorder may pause for motion; a longer step is another clock's.
 MOST_FAILURES = 100  # in a row
+STEADY_PACKETS = 8  # in a row at the usual interval, after which the next ones can be foreseen
 THREADED_PIXELS = 1280 * 720
 CHECKED_FORMATS = ("mov", "matroska", "mpegts")
 ZEROED = bytes(1024)  # no whole packet of these formats holds so many, but their decoders pass over them
 ZEROLESS_FORMATS = ("h264", "hevc", "gif")
 TIME_TAGS = ("com.apple.quicktime.creationdate", "creation_time", "date")
 RAW_FORMATS = ("h264", "hevc", "m4v", "mjpeg", "jpeg_pipe", "mpjpeg", "mpegvideo", "obu", "av1")
+
+type Spare = Callable[[float], bool]  # whether the frame at an offset will not be looked at
 
 
 class Header(NamedTuple):
@@ -46,7 +50,8 @@ class Clip:
     def __init__(self, path: Path) -> None:
         self.path, self.notices = path, list[str]()
         self.packets_read = self.checksum = 0  # less the latest packet, which may be cut
-        self.decoded = self.damaged = self.flagged = self.gaps = 0
+        self.decoded = self.damaged = self.flagged = self.gaps = self.steady = 0
+        self.passed_over = 0  # frames that were not decoded, up to the latest that was
         with ExitStack() as stack:
             try:
                 self.file = stack.enter_context(path.open("rb"))
@@ -65,6 +70,7 @@ class Clip:
         self.interval = 1 / float(self.stream.guessed_rate or self.stream.average_rate or 25)
         self.first = (self.stream.start_time or 0) * self.tick
         self.is_raw = self.container.format.name in RAW_FORMATS
+        self.can_pass_over = self.stream.codec_context.codec.intra_only or self.shows_losses
         if self.is_raw:
             self.notices.append(f"a raw stream has no timestamps; offsets assume {1 / self.interval:g} frames a second")
 
@@ -73,6 +79,11 @@ class Clip:
 
     def __exit__(self, *error: object) -> None:
         self.close()
+
+    @property
+    def shows_losses(self) -> bool:
+        """Whether the container tells of lost frames by itself, and has their true timestamps."""
+        return self.container.format.name.startswith(CHECKED_FORMATS)
 
     def choose_stream(self) -> av.VideoStream:
         cover = av.stream.Disposition.attached_pic
@@ -86,8 +97,8 @@ class Clip:
         if len(streams) > 1:
             self.notices.append("it holds several videos, and only the largest is read")
         decoder.options = {**DECODER_OPTIONS}
-        # Threads that work on several frames lose the marks of damage. These containers show lost frames without.
-        if decoder.width * decoder.height > THREADED_PIXELS and self.container.format.name.startswith(CHECKED_FORMATS):
+        # Threads that work on several frames lose the marks of damage.
+        if decoder.width * decoder.height > THREADED_PIXELS and self.shows_losses:
             decoder.thread_type, decoder.thread_count = "AUTO", min(CORES, 4)
         else:
             decoder.thread_count = 1
@@ -124,6 +135,7 @@ class Clip:
                     shift = (0 if last is None else last + usual) - stamp
                 elif last is not None and packet.dts is not None:
                     self.gaps += 1.5 * self.interval < step < 10
+                self.steady = self.steady + 1 if 0.5 < step / self.interval < 1.5 else 0
                 last = stamp + shift
                 packet.pts, packet.dts = (None if each is None else each + shift for each in (packet.pts, packet.dts))
             yield packet
@@ -143,9 +155,9 @@ class Clip:
             yield number, packet
         yield from held
 
-    def decode(self, packet: av.Packet | None) -> list[av.VideoFrame]:
+    def decode(self, packet: av.Packet | None, is_spare: bool = False) -> list[av.VideoFrame]:
         try:
-            frames = self.stream.codec_context.decode(packet)
+            frames = decode(self.stream, packet, is_spare)
         except av.FFmpegError:
             self.damaged += 1
             return []
@@ -153,12 +165,20 @@ class Clip:
         self.damaged += sum(frame.is_corrupt for frame in frames)
         return frames
 
-    def frames(self, bookmark: Bookmark | None) -> Iterator[tuple[float, av.VideoFrame]]:
-        """With their offsets."""
+    def frames(self, bookmark: Bookmark | None, spare: Spare | None = None) -> Iterator[tuple[float, av.VideoFrame]]:
+        """With their offsets. Those that are `spare` are left out, unless others refer to them."""
         offset, shift = None, 0.0
+        spared: list[int] = []  # timestamps, of which the decoder may yet give some
         for number, packet in chain(self.packets_from(bookmark), [(0, None)]):
             offset = (number - 1) * self.interval if offset is None and self.is_raw else offset
-            for frame in self.decode(packet):
+            is_spare = False
+            if spare and packet and packet.pts is not None and self.can_pass_over and self.steady >= STEADY_PACKETS:
+                if is_spare := spare(packet.pts * self.tick + shift):
+                    heappush(spared, packet.pts)
+            for frame in self.decode(packet, is_spare):
+                self.can_pass_over &= not frame.interlaced_frame  # each of its fields may be a packet
+                while spared and frame.pts is not None and spared[0] <= frame.pts:
+                    self.passed_over += heappop(spared) < frame.pts
                 if (stamp := frame.best_effort_timestamp) is None:
                     offset = 0.0 if offset is None else offset + self.interval
                 else:
@@ -167,12 +187,13 @@ class Clip:
                     offset = max(stamp * self.tick + shift, 0.0 if offset is None else offset + 0.001)
                 yield round(offset, 6), frame
 
-    def shots(self, bookmark: Bookmark | None = None) -> Iterator[Shot]:
+    def shots(self, bookmark: Bookmark | None = None, spare: Spare | None = None) -> Iterator[Shot]:
         number = bookmark.number if bookmark else 0
-        for offset, frame in self.frames(bookmark):
+        for offset, frame in self.frames(bookmark, spare):
             if not bookmark or offset > bookmark.offset:
                 number += 1
-                yield Shot(VideoPicture(frame, self.stream), offset, number, self.packets_read, self.checksum)
+                picture = VideoPicture(frame, self.stream)
+                yield Shot(picture, offset, number + self.passed_over, self.packets_read, self.checksum)
 
     def check_whole(self) -> None:
         """After its last frame: raises if some of the clip was not read."""
@@ -181,7 +202,7 @@ class Clip:
         # Where two files were joined, a packet is flagged though no frame is missing.
         if self.damaged or (self.flagged and self.gaps) or is_broken(self.file, self.container.format.name):
             raise FileError(self.path, "the video is cut, damaged or still being written; what decodes was read")
-        if 0 < self.gaps <= 1 + self.decoded // 100:  # with more, its rate is variable
+        if 0 < self.gaps <= 1 + (self.decoded + self.passed_over) // 100:  # with more, its rate is variable
             self.notices.append("its timestamps skip some frames, which were lost or never recorded")
 
     def created(self) -> datetime | None:

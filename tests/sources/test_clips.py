@@ -11,6 +11,7 @@ from qareid.runtime.sources import video
 from qareid.runtime.sources.clock import to_iso
 from qareid.runtime.sources.frames import Bookmark
 from qareid.runtime.sources.recordings import gather
+from qareid.runtime.sources.sampling import sample
 
 from footage import archive_of, ffmpeg, files_in, read, recordings_in
 
@@ -51,6 +52,24 @@ def test_a_whole_clip_is_sampled_five_times_a_second(tmp_path, contents, name):
     assert offsets(frames) == pytest.approx(np.arange(60) / 5, abs=0.07)
     assert ["15 frames a second" in notice for notice in file.notices] == [True] * name.endswith(("264", "265"))
     assert file.start().seconds == pytest.approx(file.modified / 1e9 - 12, abs=0.2)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        *((name, COPY) for name in ("a.mp4", "a.mkv", "a.ts")),
+        ("a.avi", ("-c:v", "mjpeg")),
+        ("quick.mp4", ("-r", "30000/1001", "-preset", "veryfast", "-x264-params", "b-adapt=0")),
+    ],
+)
+def test_frames_that_nothing_needs_are_not_decoded(tmp_path, clip, name, options):
+    path = ffmpeg("-i", clip, *options, tmp_path / name)
+    with video.Clip(path) as whole, video.Clip(path) as sampled:
+        everything = {shot.number: shot for shot in whole.shots()}
+        shots = [shot for shot, _ in sample(sampled, None, every_frame=False)]
+        assert sampled.decoded < 0.85 * whole.decoded
+        assert [shot.number for shot in shots] == list(everything)[:: len(everything) // 60]
+        assert all(np.array_equal(shot.picture.rgb(), everything[shot.number].picture.rgb()) for shot in shots)
 
 
 @pytest.mark.parametrize("name", [name for name in CONTAINERS if name != "a.265"])
@@ -116,7 +135,7 @@ def test_a_growing_clip_goes_on_where_it_was(tmp_path, contents, name, monkeypat
     _, whole = read(written(path, data))
     os.utime(path, (2e9, 2e9))
     decoded, decode = [], video.Clip.decode
-    monkeypatch.setattr(video.Clip, "decode", lambda clip, packet: decoded.append(1) or decode(clip, packet))
+    monkeypatch.setattr(video.Clip, "decode", lambda *arguments: decoded.append(1) or decode(*arguments))
     [file] = files_in(path)
     assert file.resume(bookmark) and file.begins_with(first.size, first.digest)
     late, expected = list(file.frames()), whole[len(early) - 2 :]

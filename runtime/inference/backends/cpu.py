@@ -28,7 +28,8 @@ class Session:
 
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = threads, 3
-        options.add_session_config_entry("session.force_spinning_stop", "1")  # idle threads leave the cores to others
+        # A thread that spins between layers takes a core from a decoder or another camera, and doubles the work.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         self.session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
         self.inputs = [each.name for each in self.session.get_inputs()]
         self.outputs = [each.name for each in self.session.get_outputs()]
@@ -79,8 +80,9 @@ class CpuBackend:
         return FusedKernel(names[0], self.shapes.cells, self.shapes.channels) if names else None
 
     def warm_up(self) -> None:
-        """Uses the kernel from the next match on, as it would after a long job."""
-        self.products = max(self.products, PRODUCTS_WORTH_THE_KERNEL)
+        """Loads the kernel, and uses it from the next match on, as it would after a long job."""
+        if self.kernel:
+            self.products = max(self.products, PRODUCTS_WORTH_THE_KERNEL)
 
     def encode(self, images: np.ndarray) -> dict[str, np.ndarray]:
         if len(images) < CORES:
