@@ -15,9 +15,7 @@ from qareid.runtime import Engine, read_image
 from qareid.runtime.bench import timings
 from qareid.runtime.inference.images import find_images
 
-from timing import print_machine, print_table
-
-QAREID = [sys.executable, "-m", "qareid.cli.main"]
+from timing import QAREID, print_machine, print_table, start_to_exit
 
 # Copies a small gallery's rows until there are a million. The copies' vectors are faint noise: they have no crops.
 SEARCH_A_MILLION = """
@@ -38,20 +36,11 @@ while (count := store.value("SELECT count(*) FROM sightings")) < 1_000_000:
 print(json.dumps([np.median(timings(lambda: gallery.search(photo), 2)), peak_memory_mb()]))
 """
 
-# A child's peak memory counts its parent's, so a small process starts each command.
-START_TO_EXIT = """
-import os, subprocess, sys, time
-
-start = time.perf_counter()
-_, status, usage = os.wait4(subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL).pid, 0)
-print([time.perf_counter() - start, usage.ru_maxrss // 1024])
-sys.exit(status != 0)
-"""
-
 
 def measure(*arguments: object) -> tuple[float, int]:
     """Seconds, and peak memory in MB."""
-    return json.loads(subprocess.check_output([sys.executable, "-c", START_TO_EXIT, *QAREID, *map(str, arguments)]))
+    seconds, _, memory, _ = start_to_exit(*QAREID, *arguments)
+    return seconds, memory
 
 
 def main() -> None:

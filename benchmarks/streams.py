@@ -18,23 +18,26 @@ from datetime import datetime
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
+from typing import IO
 
 from qareid.runtime import Gallery
 from qareid.runtime.store.recordings import note_file
 
 from blobs import save_blob_detector
 from footage import ffmpeg
-from helpers import QAREID, pause, walk
+from helpers import pause, walk
 from rtsp_server import RtspServer
-from timing import print_machine, print_table
+from timing import AS_INSTALLED, QAREID, print_machine, print_table
 
 type Rows = list[list[object]]
 
 
 @contextmanager
-def running(gallery: Gallery, *arguments: object) -> Iterator[subprocess.Popen[str]]:
+def running(
+    gallery: Gallery, *arguments: object, stderr: IO | int = subprocess.DEVNULL
+) -> Iterator[subprocess.Popen[str]]:
     command = [*QAREID, "run", *map(str, arguments), "--gallery", str(gallery.store.folder)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as process:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=stderr, env=AS_INSTALLED, text=True) as process:
         try:
             yield process
         finally:

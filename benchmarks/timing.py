@@ -1,7 +1,12 @@
 """What the benchmarks share: the two presets' bundles, and timing side by side."""
 
+import hashlib
+import json
+import os
 import platform
 import re
+import subprocess
+import sys
 import time
 from collections.abc import Callable
 from importlib.metadata import version
@@ -13,10 +18,41 @@ from qareid.runtime.bench import timings
 from qareid.runtime.inference.bundle import DEFAULT_CHECKPOINT
 from qareid.runtime.inference.images import encode_image
 from qareid.runtime.support.cores import CORES
-from qareid.runtime.support.files import cache_folder
+from qareid.runtime.support.files import atomic_file, cache_folder
 from qareid.runtime.synthetic import render_crowd
 
 ROUNDS = 5
+QAREID = [sys.executable, "-m", "qareid.cli.main"]
+
+# As after pip's install, modules are compiled only once.
+AS_INSTALLED = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(cache_folder() / "benchmarks")}
+
+# A child's peak memory counts its parent's, so a small process starts each command.
+START_TO_EXIT = """
+import json, resource, subprocess, sys, time
+
+start = time.perf_counter()
+output = subprocess.check_output(sys.argv[1:], text=True)
+seconds, usage = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
+print(json.dumps([seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss // 1024, output]))
+"""
+
+
+def start_to_exit(*command: object) -> tuple[float, float, int, str]:
+    """Seconds, CPU-seconds, peak memory in MB, and what it printed."""
+    starter = [sys.executable, "-c", START_TO_EXIT, *map(str, command)]
+    return json.loads(subprocess.check_output(starter, env=AS_INSTALLED))
+
+
+def cached_clip(*arguments: object) -> Path:
+    """What FFmpeg makes of these arguments, in H.264."""
+    name = hashlib.sha256(repr(arguments).encode()).hexdigest()[:16]
+    if not (path := cache_folder() / f"benchmarks/{name}.mp4").exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with atomic_file(path) as partial:
+            command = ["ffmpeg", "-nostdin", "-v", "error", "-y", *arguments, "-c:v", "libx264", "-f", "mp4", partial]
+            subprocess.run(list(map(str, command)), check=True)
+    return path
 
 
 def side_by_side(contenders: dict[str, Callable[[], object]], seconds: float) -> dict[str, float]:

@@ -63,12 +63,19 @@ class RtspServer:
 
     def publish(self, name, clip, *options):
         """Plays the clip in real time, over and over, with a keyframe each second. Returns its address."""
-        self.unpublish(name)
-        before = self.logged(news := f"is publishing to path '{name}'")
         video = ["-an", "-c:v", "libx264", "-preset", "ultrafast", "-tune", "zerolatency", "-pix_fmt", "yuv420p"]
         keyframes = ["-force_key_frames", "expr:gte(t,n_forced)"]
+        return self.play(name, clip, *video, *keyframes, *options)
+
+    def relay(self, name, clip):
+        """As it was encoded."""
+        return self.play(name, clip, "-c", "copy")
+
+    def play(self, name, clip, *options):
+        self.unpublish(name)
+        before = self.logged(news := f"is publishing to path '{name}'")
         target = ["-f", "rtsp", "-rtsp_transport", "tcp", f"rtsp://127.0.0.1:{self.port}/{name}"]
-        command = ffmpeg_command("-re", "-stream_loop", -1, "-i", clip, *video, *keyframes, *options, *target)
+        command = ffmpeg_command("-re", "-stream_loop", -1, "-i", clip, *options, *target)
         self.publishers[name] = subprocess.Popen(command)
         wait_until(lambda: self.logged(news) > before)
         return self.url(name)

@@ -171,10 +171,10 @@ class Clip:
         spared: list[int] = []  # timestamps, of which the decoder may yet give some
         for number, packet in chain(self.packets_from(bookmark), [(0, None)]):
             offset = (number - 1) * self.interval if offset is None and self.is_raw else offset
-            is_spare = False
-            if spare and packet and packet.pts is not None and self.can_pass_over and self.steady >= STEADY_PACKETS:
-                if is_spare := spare(packet.pts * self.tick + shift):
-                    heappush(spared, packet.pts)
+            is_spare, is_foreseen = False, self.can_pass_over and self.steady >= STEADY_PACKETS
+            if spare and is_foreseen and packet and packet.pts is not None and spare(packet.pts * self.tick + shift):
+                is_spare = True
+                heappush(spared, packet.pts)
             for frame in self.decode(packet, is_spare):
                 self.can_pass_over &= not frame.interlaced_frame  # each of its fields may be a packet
                 while spared and frame.pts is not None and spared[0] <= frame.pts:
