@@ -5,8 +5,7 @@ import pickle
 from collections.abc import Callable
 
 import ray
-from ray import exceptions
-from ray.exceptions import RayError, RayTaskError
+from ray.exceptions import NodeDiedError, ObjectLostError, OutOfMemoryError, RayError, RayTaskError, WorkerCrashedError
 
 from qareid.runtime.errors import FileError, QaReidError
 from qareid.runtime.gallery.distributed.worker import Delivery, Share, UnseenError, is_as_listed
@@ -14,12 +13,7 @@ from qareid.runtime.gallery.readings import Reading
 from qareid.runtime.support.latency import Latency
 from qareid.runtime.support.progress import warn
 
-LOSSES = (
-    exceptions.WorkerCrashedError,
-    exceptions.NodeDiedError,
-    exceptions.ObjectLostError,
-    exceptions.OutOfMemoryError,
-)
+LOSSES = (WorkerCrashedError, NodeDiedError, ObjectLostError, OutOfMemoryError)
 MOST_LOSSES = 5  # of workers in a row, with nothing new read
 
 
