@@ -21,6 +21,10 @@ PEER = Path(__file__).with_name("intel.py")
 RATE = 5
 
 
+def beside(theirs: float, ours: float) -> list[str]:
+    return [f"{theirs:.1f}", f"{theirs / ours:.2f}x"]
+
+
 def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("frames", type=Path, help="a folder of numbered JPEG files")
@@ -43,8 +47,7 @@ def main() -> None:
     medians = {name: np.median(each, 0) for name, each in costs.items()}
     our_seconds, our_work, _ = medians["`qareid run`"]
     rows = [
-        [name, f"{seconds:.1f}", f"{seconds / our_seconds:.2f}x", f"{work:.1f}", f"{work / our_work:.2f}x"]
-        + [int(memory), found[name]]
+        [name, *beside(seconds, our_seconds), *beside(work, our_work), int(memory), found[name]]
         for name, (seconds, work, memory) in medians.items()
     ]
     print_machine("onnxruntime", "openvino", "av")

@@ -44,20 +44,20 @@ class Looks:
 
     def __init__(self, view: View) -> None:
         self.colours, self.colour_spread = view.colours, LEAST_COLOUR_JUMP
-        self.vectors: deque[np.ndarray] = deque(maxlen=VIEWS_KEPT)
+        self.vectors: np.ndarray | None = None
         self.own_distances: deque[float] = deque(maxlen=VIEWS_KEPT)
         self.is_whole = False  # whether a view of the whole person is among them
 
     def colour_distance(self, view: View) -> float:
-        return max(0.0, 1 - float(self.colours @ view.colours)) ** 0.5
+        return max(0.0, 1 - float(self.colours.dot(view.colours))) ** 0.5
 
     def colours_jump(self, view: View) -> bool:
         return self.colour_distance(view) > max(LEAST_COLOUR_JUMP, 1.6 * self.colour_spread)
 
     def distance(self, view: View) -> float | None:
-        if not view.crop or not self.vectors:
+        if not view.crop or self.vectors is None:
             return None
-        return 1 - float((np.array(self.vectors) @ view.crop.signature.vectors[0]).max())
+        return 1 - float(max(self.vectors.dot(view.crop.signature.vectors[0]).tolist()))
 
     def log_odds(self, view: View, strangers: Strangers, is_return: bool = False) -> float:
         """Many people wear the same colours, so those cannot vouch for someone's return."""
@@ -75,11 +75,12 @@ class Looks:
     def add(self, view: View) -> None:
         self.colour_spread += (self.colour_distance(view) - self.colour_spread) / 4
         mixed = 3 * self.colours + view.colours
-        self.colours = mixed / np.linalg.norm(mixed)
+        self.colours = mixed / mixed.dot(mixed) ** 0.5
         if view.crop:
             if (distance := self.distance(view)) is not None:
                 self.own_distances.append(distance)
-            self.vectors.append(view.crop.signature.vectors[0])
+            latest = view.crop.signature.vectors
+            self.vectors = latest if self.vectors is None else np.concatenate([self.vectors, latest])[-VIEWS_KEPT:]
             self.is_whole |= view.is_clear
 
 

@@ -1,69 +1,101 @@
 """A Kalman filter for a person's box. Noise is in body heights and seconds, so it suits any distance and rate."""
 
+from dataclasses import dataclass
+from math import exp, log
+
 import numpy as np
 
-from qareid.runtime.tracking.boxes import centres, corners, sizes
-
-BOX_NOISE = np.array([0.04, 0.05])  # of a detected centre, across and down
-FIRST_SPEED = np.array([0.8, 0.4])  # a walker covers 0.8 of their height in a second
-SPEED_DRIFT = np.array([0.35, 0.2])  # in a second. More follows sharp turns, and trusts a course less.
-SIZE_NOISE = np.array([0.25, 0.1])  # of the logarithms of the width, which swings with the stride, and the height
+BOX_NOISE = (0.04, 0.05)  # of a detected centre, across and down
+FIRST_SPEED = (0.8, 0.4)  # a walker covers 0.8 of their height in a second
+SPEED_DRIFT = (0.35, 0.2)  # in a second. More follows sharp turns, and trusts a course less.
+SIZE_NOISE = (0.25, 0.1)  # of the logarithms of the width, which swings with the stride, and the height
 SIZE_DRIFT = 0.12
 LONGEST_COURSE = 2.0  # seconds for which someone unseen is expected to keep going
 TAILS = 4  # Student's degrees of freedom: boxes jump far more often than a Gaussian allows
+
+
+@dataclass(slots=True)
+class Axis:
+    """One of a box's four measures. Plain floats are ten times quicker than arrays so small."""
+
+    value: float
+    variance: float
+    speed_variance: float = 0.0
+    speed: float = 0.0
+    covariance: float = 0.0
+
+    def advance(self, seconds: float, drift: float) -> None:
+        self.value += seconds * self.speed
+        self.variance += seconds * (2 * self.covariance + seconds * (self.speed_variance + drift / 3))
+        self.covariance += seconds * (self.speed_variance + drift / 2)
+        self.speed_variance += drift
+
+    def update(self, measured: float, spread: float) -> None:
+        error, gain, speed_gain = measured - self.value, self.variance / spread, self.covariance / spread
+        self.value += gain * error
+        self.speed += speed_gain * error
+        self.speed_variance -= speed_gain * self.covariance
+        self.covariance *= 1 - gain
+        self.variance *= 1 - gain
+
+
+def measures(box: np.ndarray) -> tuple[float, float, float, float]:
+    """Its centre, and the logarithms of its sides."""
+    left, top, right, bottom = box[:4].tolist()
+    return (left + right) / 2, (top + bottom) / 2, log(right - left), log(bottom - top)
 
 
 class Kalman:
     """Constant velocity for the centre, with x and y filtered apart, and a random walk for the size."""
 
     def __init__(self, box: np.ndarray) -> None:
-        self.centre, self.velocity, self.log_size = centres(box), np.zeros(2), np.log(sizes(box))
-        self.centre_variance, self.speed_variance = (BOX_NOISE * self.height) ** 2, (FIRST_SPEED * self.height) ** 2
-        self.covariance, self.size_variance, self.unseen = np.zeros(2), SIZE_NOISE**2, 0.0
+        values = measures(box)
+        height = exp(values[3])
+        starts = zip(values[:2], BOX_NOISE, FIRST_SPEED, strict=True)
+        self.centre = [Axis(value, (noise * height) ** 2, (speed * height) ** 2) for value, noise, speed in starts]
+        self.size = [Axis(value, noise**2) for value, noise in zip(values[2:], SIZE_NOISE, strict=True)]
+        self.axes, self.unseen = self.centre + self.size, 0.0
 
     @property
     def height(self) -> float:
-        return float(np.exp(self.log_size[1]))
+        return exp(self.size[1].value)
+
+    @property
+    def velocity(self) -> tuple[float, float]:
+        """In heights a second."""
+        return self.centre[0].speed / self.height, self.centre[1].speed / self.height
 
     @property
     def box(self) -> np.ndarray:
-        return corners(self.centre, np.exp(self.log_size))
+        x, y = (axis.value for axis in self.centre)
+        across, down = (exp(axis.value) / 2 for axis in self.size)
+        return np.array([x - across, y - down, x + across, y + down])
 
     def predict(self, seconds: float) -> None:
         step = min(seconds, max(0.0, LONGEST_COURSE - self.unseen))
-        drift = (SPEED_DRIFT * self.height) ** 2 * step
-        self.centre = self.centre + step * self.velocity
-        self.centre_variance += step * (2 * self.covariance + step * (self.speed_variance + drift / 3))
-        self.covariance += step * (self.speed_variance + drift / 2)
-        self.speed_variance += drift
-        self.size_variance += SIZE_DRIFT**2 * seconds
+        for axis, drift in zip(self.centre, SPEED_DRIFT, strict=True):
+            axis.advance(step, (drift * self.height) ** 2 * step)
+        for axis in self.size:
+            axis.variance += SIZE_DRIFT**2 * seconds
         self.unseen += seconds
 
-    def spreads(self, noise: float = 1.0) -> tuple[np.ndarray, np.ndarray]:
-        """The variances of the next box's centre and size."""
-        return self.centre_variance + (noise * BOX_NOISE * self.height) ** 2, self.size_variance + (
-            noise * SIZE_NOISE
-        ) ** 2
+    def spreads(self, roughness: float = 1.0) -> list[float]:
+        """The variances of the next box's measures."""
+        noises = (BOX_NOISE[0] * self.height, BOX_NOISE[1] * self.height, *SIZE_NOISE)
+        return [axis.variance + (roughness * noise) ** 2 for axis, noise in zip(self.axes, noises, strict=True)]
 
-    def update(self, box: np.ndarray, noise: float = 1.0) -> None:
-        """`noise` is how many times rougher than usual the box is."""
-        centre_spread, size_spread = self.spreads(noise)
-        error = centres(box) - self.centre
-        centre_gain, speed_gain = self.centre_variance / centre_spread, self.covariance / centre_spread
-        self.centre = self.centre + centre_gain * error
-        self.velocity += speed_gain * error
-        self.speed_variance -= speed_gain * self.covariance
-        self.covariance *= 1 - centre_gain
-        self.centre_variance *= 1 - centre_gain
-        size_gain = self.size_variance / size_spread
-        self.log_size += size_gain * (np.log(sizes(box)) - self.log_size)
-        self.size_variance *= 1 - size_gain
+    def update(self, box: np.ndarray, roughness: float = 1.0) -> None:
+        """`roughness` is how many times noisier than usual the box is."""
+        for axis, measured, spread in zip(self.axes, measures(box), self.spreads(roughness), strict=True):
+            axis.update(measured, spread)
         self.unseen = 0.0
 
-    def log_odds(self, boxes: np.ndarray) -> np.ndarray:
-        """For each box, of being this person rather than a newcomer, up to a constant."""
-        centre_spread, size_spread = self.spreads()
-        off_course = (np.square(centres(boxes) - self.centre) / centre_spread).sum(1)
-        off_size = (np.square(np.log(sizes(boxes)) - self.log_size) / size_spread).sum(1)
-        vagueness = np.log(centre_spread / self.height**2).sum() / 2
-        return -vagueness - (TAILS + 2) / 2 * (np.log1p(off_course / TAILS) + np.log1p(off_size / TAILS))
+
+def course_odds(filters: list[Kalman], boxes: list[np.ndarray]) -> np.ndarray:
+    """Filters x boxes: the log odds of being that person rather than a newcomer, up to a constant."""
+    expected = np.array([[axis.value for axis in each.axes] for each in filters])
+    spreads = np.array([each.spreads() for each in filters])
+    errors = np.square(np.array([measures(box) for box in boxes]) - expected[:, None]) / spreads[:, None]
+    off_course_and_size = errors[..., ::2] + errors[..., 1::2]
+    vagueness = np.log(spreads[:, 0] * spreads[:, 1]) / 2 - 2 * expected[:, 3]
+    return -vagueness[:, None] - (TAILS + 2) / 2 * np.log1p(off_course_and_size / TAILS).sum(2)

@@ -8,6 +8,7 @@ import numpy as np
 
 from qareid.runtime.tracking.appearance import Strangers
 from qareid.runtime.tracking.boxes import overlaps
+from qareid.runtime.tracking.kalman import course_odds
 from qareid.runtime.tracking.track import Track
 from qareid.runtime.tracking.views import View
 
@@ -36,17 +37,28 @@ def best_pairs(odds: np.ndarray) -> list[tuple[int, int]]:
     return [(row, int(column)) for row, column in enumerate(columns) if column >= 0]
 
 
-def is_contested(odds: np.ndarray, row: int, column: int) -> bool:
-    """Whether another track fits the box, or another box the track, nearly as well."""
-    bar = max(0, odds[row, column] - CLOSE)
-    return bool((odds[row] > bar).sum() > 1 or (odds[:, column] > bar).sum() > 1)
+def matches_by(odds: np.ndarray, tracks: list[Track], views: list[View]) -> list[Match]:
+    """A match is contested if another track fits the box, or another box the track, nearly as well."""
+    by_track, by_view, matches = odds.tolist(), odds.T.tolist(), []
+    for row, column in best_pairs(odds):
+        bar = max(0, by_track[row][column] - CLOSE)
+        is_contested = any(sum(each > bar for each in rivals) > 1 for rivals in (by_track[row], by_view[column]))
+        matches.append(Match(tracks[row], views[column], is_contested))
+    return matches
 
 
-def log_odds(tracks: list[Track], views: list[View], strangers: Strangers, cutting: bool = False) -> np.ndarray:
-    """Tracks x views. With `cutting`, a clear view that does not look like the person is forbidden, wherever it is."""
-    boxes = np.array([view.box for view in views])
-    odds = np.array([track.kalman.log_odds(boxes) + CONTINUITY - UNCONFIRMED * (not track.key) for track in tracks])
-    for row, column in np.argwhere(odds > 2 * HOPELESS):
+def motion_odds(tracks: list[Track], views: list[View]) -> np.ndarray:
+    """Tracks x views."""
+    priors = [[CONTINUITY - UNCONFIRMED * (not track.key)] for track in tracks]
+    return course_odds([track.kalman for track in tracks], [view.box for view in views]) + priors
+
+
+def with_looks(
+    motion: np.ndarray, tracks: list[Track], views: list[View], strangers: Strangers, cutting: bool = False
+) -> np.ndarray:
+    """With `cutting`, a clear view that does not look like the person is forbidden, wherever it is."""
+    odds = motion.copy()
+    for row, column in np.argwhere(odds > 2 * HOPELESS).tolist():
         track, view = tracks[row], views[column]
         looks = track.looks.log_odds(view, strangers, is_return=cutting and view.place.clock - track.seen > AWAY)
         least = RECOGNISED if track.is_doubted(view.place.clock) else CHANGED
@@ -71,20 +83,16 @@ def match_sure(
 ) -> list[Match]:
     if not tracks or not views:
         return []
-    odds = log_odds(tracks, views, strangers)
-    easy = {
-        column
-        for row, column in best_pairs(odds)
-        if not tracks[row].needs_crop(views[column]) and not is_contested(odds, row, column)
-    }
-    encode(view for column, view in enumerate(views) if column not in easy)
-    odds = log_odds(tracks, views, strangers, cutting=True)
-    return [Match(tracks[row], views[column], is_contested(odds, row, column)) for row, column in best_pairs(odds)]
+    motion = motion_odds(tracks, views)
+    guesses = matches_by(with_looks(motion, tracks, views, strangers), tracks, views)
+    easy = {view for track, view, is_contested in guesses if not is_contested and not track.needs_crop(view)}
+    encode(view for view in views if view not in easy)
+    return matches_by(with_looks(motion, tracks, views, strangers, cutting=True), tracks, views)
 
 
 def match_weak(tracks: list[Track], views: list[View], strangers: Strangers) -> list[Match]:
     """A weak box is often someone half hidden, and as often nobody. It continues a track only on its course."""
     if not tracks or not views:
         return []
-    odds = log_odds(tracks, views, strangers, cutting=True) - WEAK_FIT
-    return [Match(tracks[row], views[column], is_contested(odds, row, column)) for row, column in best_pairs(odds)]
+    odds = with_looks(motion_odds(tracks, views), tracks, views, strangers, cutting=True)
+    return matches_by(odds - WEAK_FIT, tracks, views)

@@ -43,7 +43,7 @@ class Change:
         self.mask = cv2.morphologyEx(differs, cv2.MORPH_OPEN, SPECK).view(bool)
 
     def region(self, box: np.ndarray) -> tuple[slice, slice]:
-        left, top, right, bottom = (max(0, int(side * self.scale)) for side in box[:4])
+        left, top, right, bottom = (max(0, int(side * self.scale)) for side in box[:4].tolist())
         return slice(top, bottom + 1), slice(left, right + 1)
 
     def is_calm(self, box: np.ndarray) -> bool:

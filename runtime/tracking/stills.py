@@ -10,9 +10,13 @@ LARGEST_CROP = 384  # pixels: the `paper` preset's height
 LARGEST_KEPT_FILE = 64_000  # bytes
 
 
-def crop_bytes(image: np.ndarray, box: Box) -> bytes:
+def cut_out(image: np.ndarray, box: Box) -> np.ndarray:
     left, top, right, bottom = box
-    return encode_image(shrink(image[top:bottom, left:right], LARGEST_CROP))
+    return image[top:bottom, left:right]
+
+
+def crop_bytes(image: np.ndarray, box: Box) -> bytes:
+    return encode_image(shrink(cut_out(image, box), LARGEST_CROP))
 
 
 def whole_crop(image: np.ndarray, data: bytes = b"") -> bytes:

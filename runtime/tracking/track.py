@@ -1,5 +1,7 @@
 """One person being followed, from a first doubtful box to the last piece of their tracklet."""
 
+from itertools import compress
+
 import numpy as np
 
 from qareid.runtime.sources.frames import Frame
@@ -89,8 +91,8 @@ class Track:
 
     def is_leaving(self) -> bool:
         """Whether they were last seen walking out of the frame. Whoever comes in there next is taken for another."""
-        outward = np.concatenate([-self.kalman.velocity, self.kalman.velocity]) / self.kalman.height
-        return bool((outward[self.view.edges] > LEAVING_SPEED).any())
+        across, down = self.kalman.velocity
+        return any(outward > LEAVING_SPEED for outward in compress((-across, -down, across, down), self.view.edges))
 
     def is_young(self) -> bool:
         return not self.key and self.hits < FEWEST_HITS

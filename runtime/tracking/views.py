@@ -12,7 +12,7 @@ from qareid.runtime.inference.signatures import Signatures
 from qareid.runtime.sources.frames import Frame
 from qareid.runtime.tracking.boxes import overlaps, sizes, whole_pixels
 from qareid.runtime.tracking.families import Levels
-from qareid.runtime.tracking.stills import crop_bytes
+from qareid.runtime.tracking.stills import crop_bytes, cut_out
 from qareid.runtime.tracking.tracklets import Crop, Place
 
 type Encode = Callable[[Sequence[np.ndarray]], Signatures]
@@ -30,7 +30,7 @@ class View:
     place: Place
     colours: np.ndarray
     quality: float
-    edges: np.ndarray  # whether the frame's left, top, right and bottom cut it
+    edges: list[bool]  # whether the frame's left, top, right and bottom cut it
     is_sure: bool
     is_clear: bool  # of other people
     is_scrap: bool  # a squat shape that reaches in from the edge: more often a hand or a head than a person
@@ -38,25 +38,30 @@ class View:
 
     @property
     def is_cut(self) -> bool:
-        return bool(self.edges.any())
+        return any(self.edges)
 
 
-def colours(thumbnail: np.ndarray) -> np.ndarray:
-    """The square roots of the colour histograms of the middle's upper and lower halves, as one unit vector."""
-    halves = np.split(np.ascontiguousarray(thumbnail[4:60, 8:24]), 2)
-    counts = np.concatenate([cv2.calcHist([half], [0, 1, 2], None, [4, 4, 4], [0, 256] * 3).ravel() for half in halves])
-    return np.sqrt(counts / counts.sum())
+def colours(thumbnails: np.ndarray) -> np.ndarray:
+    """For each, the square roots of the colour histograms of its middle's upper and lower halves: one unit vector."""
+    halves = np.ascontiguousarray(thumbnails[:, 4:60, 8:24]).reshape(-1, 28, 16, 3)
+    counts = np.array([cv2.calcHist([half], [0, 1, 2], None, [4, 4, 4], [0, 256] * 3) for half in halves])
+    return np.sqrt(counts.reshape(len(thumbnails), -1) / (2 * 28 * 16))
 
 
-def sharpness(thumbnail: np.ndarray) -> float:
+def sharpness(thumbnails: np.ndarray) -> np.ndarray:
     """From 0 to 1. Measured across, the way that a walker blurs."""
-    grey = cv2.cvtColor(thumbnail, cv2.COLOR_RGB2GRAY)
-    detail = cv2.meanStdDev(cv2.Sobel(grey, cv2.CV_16S, 2, 0, ksize=1))[1].item()
-    return min(1.0, detail / (cv2.meanStdDev(grey)[1].item() + 1) / SHARP)
+    grey = cv2.cvtColor(thumbnails.reshape(-1, THUMBNAIL[0], 3), cv2.COLOR_RGB2GRAY)
+    contrast, detail = (
+        np.array([cv2.meanStdDev(each)[1].item() for each in stack.reshape(thumbnails.shape[:3])])
+        for stack in (grey, cv2.Sobel(grey, cv2.CV_16S, 2, 0, ksize=1))
+    )
+    return np.minimum(1.0, detail / (contrast + 1) / SHARP)
 
 
 def views_of(frame: Frame, boxes: np.ndarray, levels: Levels) -> list[View]:
     """Best are sure, tall, upright, sharp boxes that neither the frame's edge nor another person cuts."""
+    if not len(boxes):
+        return []
     height, width = frame.picture.shape
     widths, heights = sizes(boxes).T
     scores = boxes[:, 4]
@@ -69,14 +74,11 @@ def views_of(frame: Frame, boxes: np.ndarray, levels: Levels) -> list[View]:
     is_clear = hidden <= MOST_HIDDEN
     shapes = np.sqrt((heights / FULL_HEIGHT).clip(max=1)) * (heights / widths / 2).clip(max=1)
     qualities = scores * shapes * (1 - 0.4 * is_cut) * (1 - 0.8 * hidden)
-    views = []
-    for row, box in enumerate(boxes):
-        left, top, right, bottom = pixels = whole_pixels(box)
-        thumbnail = cv2.resize(frame.picture.rgb()[top:bottom, left:right], THUMBNAIL)
-        quality = float(qualities[row]) * (1 + 3 * sharpness(thumbnail)) / 4
-        place, flags = Place.of(frame, pixels, float(box[4])), (is_sure[row], is_clear[row], is_scrap[row])
-        views.append(View(box, place, colours(thumbnail), quality, edges[row], *flags))
-    return views
+    places = [Place.of(frame, whole_pixels(box), box[4]) for box in boxes.tolist()]
+    thumbnails = np.array([cv2.resize(cut_out(frame.picture.rgb(), place.box), THUMBNAIL) for place in places])
+    qualities *= (1 + 3 * sharpness(thumbnails)) / 4
+    traits = (each.tolist() for each in (qualities, edges, is_sure, is_clear, is_scrap))
+    return [View(*fields) for fields in zip(boxes, places, colours(thumbnails), *traits, strict=True)]
 
 
 def encode_views(frame: Frame, views: list[View], encode: Encode) -> None:

@@ -26,6 +26,8 @@ class Zones:
 
     def admit(self, boxes: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
         """The boxes that count. A person is where their feet are: at the middle of the box's lower edge."""
+        if self == EVERYWHERE:
+            return boxes
         shares = boxes[:, :4] / (shape[::-1] * 2)
         counts = sizes(shares)[:, 1] >= self.least_height
         feet = np.column_stack([centres(shares)[:, 0], shares[:, 3]])

@@ -242,7 +242,7 @@ def test_whoever_enters_after_someone_walked_out_is_another_even_if_alike():
 
 
 def test_the_embedding_notices_a_change_that_colours_miss(monkeypatch):
-    monkeypatch.setattr("qareid.runtime.tracking.views.colours", lambda thumbnail: np.ones(1))
+    monkeypatch.setattr("qareid.runtime.tracking.views.colours", lambda thumbnails: np.ones((len(thumbnails), 1)))
     stage = Stage()
     stage.walk(0, 10, 150, 3)
     stage.walk(1, 160, 300, 3)
