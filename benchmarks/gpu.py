@@ -15,7 +15,8 @@ from qareid.export.gpu.ptx import compile_ptx
 from qareid.export.verify import verify
 from qareid.runtime import Engine, QaReidError
 from qareid.runtime.bench import bench
-from qareid.runtime.inference.backends.cuda import LIBRARIES, Gpu, NoGpuError
+from qareid.runtime.inference.backends.cuda import Gpu, NoGpuError
+from qareid.runtime.inference.backends.requirements import LIBRARIES
 from qareid.runtime.inference.bundle import Bundle
 from qareid.train.config import PRESETS
 from qareid.train.model.matcher import bidirectional_maxima

@@ -9,7 +9,7 @@ from qareid import runtime
 from qareid.cli.options import add_bundle, add_command
 from qareid.cli.tables import show_accuracy
 from qareid.export import arguments as build
-from qareid.runtime.errors import QaReidError
+from qareid.runtime.errors import QaReidError, printable
 from qareid.runtime.support.command import Result
 
 
@@ -66,6 +66,21 @@ def bench(arguments: Namespace) -> Result:
     return bench(runtime.Engine.load(arguments.bundle), arguments.seconds)
 
 
+def doctor(arguments: Namespace) -> Result:
+    from qareid.runtime.doctor.checks import diagnose
+
+    return dict(diagnose())
+
+
+def show_diagnosis(result: Result) -> None:
+    print(result["machine"])
+    for check in result["checks"]:
+        print(f"{'yes' if check['ok'] else 'no':<4}{check['name']:<20}{printable(check['found'])}")
+        if check["remedy"]:
+            print(f"{'':<24}to mend: {check['remedy']}")
+    print("can run:", ", ".join(result["targets"]) or "nothing")
+
+
 def add_commands(commands: Any) -> None:
     parser = add_command(commands, "evaluate", "Measure Rank-1 and mAP on a data set", evaluate, show_accuracy)
     parser.add_argument("dataset", type=Path, metavar="DATASET")
@@ -79,6 +94,8 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("--clothes", choices=["any", "changed"], help=about)
 
     build.add_arguments(add_command(commands, "build", build.DESCRIPTION, build.run))
+
+    add_command(commands, "doctor", "Say what this machine can run, and why not more", doctor, show_diagnosis)
 
     parser = add_command(commands, "verify", "Compare a bundle with PyTorch", verify)
     add_bundle(parser)

@@ -4,6 +4,19 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
 
+from qareid.runtime.errors import QaReidError
+
+ONLY_FOR_BUNDLES = (
+    "bundle",
+    "detector",
+    "target",
+    "precision",
+    "calibration",
+    "sm",
+    "require_plugin",
+    "graphs_only",
+    "out",
+)
 DESCRIPTION = "Export a model, build its engines, and check them against PyTorch"
 
 
@@ -14,6 +27,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--bundle", type=Path, metavar="DIR", help="build engines from a bundle's graphs, without PyTorch"
     )
     source.add_argument("--detector", choices=["detr"], help="export this person detector instead, for run --detector")
+    add("--embedding", type=Path, metavar="FILE", help="write only the embedding model, for other trackers and servers")
     add("--target", choices=["auto", "cpu", "tensorrt", "tensorrt-rtx"], default="auto")
     add("--precision", choices=["fp32", "fp16", "int8"], help="default: int8, if there are ranges for it")
     add("--calibration", type=Path, metavar="FOLDER", help="crops for INT8 ranges (default: the checkpoint's ranges)")
@@ -25,6 +39,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> dict[str, Any]:
+    if arguments.embedding:
+        return build_embedding(arguments)
     if arguments.detector:
         from qareid.export.detr import export_detr
 
@@ -34,3 +50,14 @@ def run(arguments: Namespace) -> dict[str, Any]:
     from qareid.export.build import build
 
     return build(**{name: getattr(arguments, name) for name in signature(build).parameters})
+
+
+def build_embedding(arguments: Namespace) -> dict[str, Any]:
+    for name in ONLY_FOR_BUNDLES:
+        if getattr(arguments, name) not in (None, False, "auto", "cpu", "fp32"):
+            option = f"--{name.replace('_', '-')}"
+            raise QaReidError(f"--embedding writes one FP32 file from a checkpoint, and takes no {option}")
+    from qareid.export.embedding import export_embedding
+    from qareid.runtime.inference.bundle import DEFAULT_CHECKPOINT
+
+    return export_embedding(arguments.checkpoint or DEFAULT_CHECKPOINT, arguments.embedding, arguments.verify)

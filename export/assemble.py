@@ -9,11 +9,11 @@ import onnx
 from qareid.calibration.qdq import quantize_for_cpu, quantize_for_tensorrt
 from qareid.calibration.ranges import Ranges, calibration_images, measure_ranges
 from qareid.export import graphs
+from qareid.export.checks import check_graphs
 from qareid.export.half import to_half
 from qareid.runtime.errors import FileError
 from qareid.runtime.inference.bundle import Bundle, Manifest
-from qareid.runtime.inference.engine import Engine
-from qareid.runtime.inference.parity import REFERENCE_FILE, Outputs, check_parity
+from qareid.runtime.inference.parity import REFERENCE_FILE, Outputs
 from qareid.runtime.support.progress import log
 from qareid.runtime.synthetic import render_crowd
 from qareid.train.model.network import QaReid
@@ -59,9 +59,7 @@ def assemble(
 
     bundle.add(REFERENCE_FILE, Outputs.of(model.engine(), np.stack(render_crowd(REFERENCE_PEOPLE))).to_bytes())
     if verify and crops is not None:  # a site's crops are checked here, and never kept
-        manifest.parity["calibration"] = check_parity(
-            Engine.on_cpu(bundle), Outputs.of(model.engine(), crops[:PARITY_CROPS])
-        )
+        manifest.parity["calibration"] = check_graphs(bundle, Outputs.of(model.engine(), crops[:PARITY_CROPS]))
     return bundle
 
 

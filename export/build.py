@@ -9,12 +9,13 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from qareid.export.checks import check_graphs, mend_graphs
 from qareid.runtime.errors import FileError, QaReidError
 from qareid.runtime.inference.backends.choice import UNVERIFIED, verify_engines
-from qareid.runtime.inference.backends.cuda import LIBRARIES, Gpu, NoGpuError
+from qareid.runtime.inference.backends.cuda import Gpu, NoGpuError, UnsuitedGpuError
+from qareid.runtime.inference.backends.requirements import LIBRARIES
 from qareid.runtime.inference.bundle import DEFAULT_CHECKPOINT, MANIFEST, Bundle, replaced_folder
 from qareid.runtime.inference.engine import Engine
-from qareid.runtime.inference.parity import check_parity, reference_outputs
 from qareid.runtime.support.progress import log
 
 
@@ -52,8 +53,12 @@ def build(
             from qareid.export.assemble import assemble
 
             built = assemble(checkpoint or DEFAULT_CHECKPOINT, target, precision, calibration, folder, verify)
+        mend_graphs(built)
         parity = built.manifest.parity
-        parity["graphs"] = check_parity(Engine.on_cpu(built), reference_outputs(built)) if verify else UNVERIFIED
+        # A device needs no ONNX Runtime, which aborts on some: its graphs have been checked, or its engines will be.
+        is_covered = source and target != "cpu" and (gpu or parity["graphs"] != UNVERIFIED)
+        if not is_covered:
+            parity["graphs"] = check_graphs(built) if verify else UNVERIFIED
         if target != "cpu":
             parity["engines"] = UNVERIFIED
         if builds_engines:
@@ -92,7 +97,9 @@ def gpu_for(target: str, sm: int | None) -> Gpu | None:
         )
     try:
         gpu = Gpu(target)
-    except NoGpuError:
+    except NoGpuError as error:
+        if target == "tensorrt" and isinstance(error, UnsuitedGpuError):  # its builder runs on the GPU too
+            raise
         return None
     if sm in (None, gpu.identity["sm"]):
         return gpu

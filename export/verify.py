@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from qareid.runtime.errors import FileError
+from qareid.runtime.inference.backends.cpu import CpuBackend
 from qareid.runtime.inference.bundle import DEFAULT_CHECKPOINT, Bundle
 from qareid.runtime.inference.engine import Engine
 from qareid.runtime.inference.images import find_images, read_image, resize
-from qareid.runtime.inference.parity import LIMITS, Outputs, check_parity, reference_outputs
+from qareid.runtime.inference.parity import LIMITS, Outputs, check_parity, reference_outputs, worst
 
 FEWEST_IMAGES, MOST_IMAGES = 8, 96
 
@@ -26,6 +27,9 @@ def verify(folder: Path | None, checkpoint: Path | None = None, images: Path | N
             raise FileError(bundle.folder, f"was not built from {checkpoint}; pass its own with --checkpoint")
         reference = Outputs.of(model.engine(), read_crops(images, engine) if images else reference.images)
     figures = check_parity(engine, reference)
+    if isinstance(engine.backend, CpuBackend) and engine.backend.kernel:  # which long jobs change to
+        engine.backend.warm_up()
+        figures = worst([figures, check_parity(engine, reference)])
     return {
         "engine": engine.describe(),
         "images": len(reference.images),

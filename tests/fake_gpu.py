@@ -5,30 +5,36 @@ its doubles follow its source, src/wrapper/wrap_cudadrv.cpp.
 """
 
 import json
+import os
 import subprocess
 import sys
 from collections import deque
 from importlib.machinery import ModuleSpec
 from pathlib import Path
+from threading import current_thread, main_thread
 from types import SimpleNamespace
 
 import numpy as np
 import onnx
 
 from qareid.export.gpu import engines
+from qareid.runtime.inference.backends import trial
 from qareid.runtime.inference.backends.cpu import Session
 
 
 class Machine:
     def __init__(self):
         self.name, self.capability, self.free = "Fake GPU", (8, 6), 2**30
-        self.plugin = "works"  # or "wrong", or "unbuildable"
+        self.plugin = "works"  # or "wrong", "unbuildable", "faults", "aborts" or "refuses"
+        self.driver, self.faulted, self.count = 13000, False, 0
+        self.zeros = None  # or "one query", "resident" or "one crop": where an engine gives nothing but zeros
         self.memory, self.pinned, self.queue, self.pushed, self.uploaded = {}, [], deque(), 0, 0
 
     def install(self, monkeypatch, version="10.16.0"):
         def current(function):
             def checked(*arguments):
                 assert self.pushed, "no current context"
+                self.check()
                 return function(*arguments)
 
             return checked
@@ -38,7 +44,8 @@ class Machine:
             name=lambda: self.name, compute_capability=lambda: self.capability, retain_primary_context=lambda: context
         )
         driver = SimpleNamespace(
-            Error=RuntimeError,
+            Error=LogicError,
+            get_driver_version=lambda: self.driver,
             init=lambda: None,
             Device=lambda number: device,
             Stream=current(lambda: SimpleNamespace(handle=77, synchronize=self.drain)),
@@ -61,7 +68,23 @@ class Machine:
         monkeypatch.setitem(sys.modules, "tensorrt", self.trt)
         monkeypatch.setitem(sys.modules, "pycuda.driver", driver)
         monkeypatch.setattr(engines, "subprocess", SimpleNamespace(run=self.build, PIPE=None, STDOUT=None))
+        monkeypatch.setattr(trial, "subprocess", SimpleNamespace(**vars(subprocess) | {"run": self.run_trial}))
         return self
+
+    def run_trial(self, command, **options):
+        """A real process, on a machine like this one."""
+        state = {name: getattr(self, name) for name in ("name", "capability", "plugin", "driver", "zeros")}
+        code = f"""
+import runpy, sys, types; sys.path.append({str(Path(__file__).parent)!r})
+import fake_gpu
+vars(machine := fake_gpu.Machine()).update({state!r})
+machine.install(types.SimpleNamespace(setitem=dict.__setitem__, setattr=setattr), {self.trt.__version__!r})
+runpy.run_module({command[2]!r}, run_name="__main__")"""
+        return subprocess.run([command[0], "-c", code, *command[3:]], **options)
+
+    def check(self):
+        if self.faulted:
+            raise LogicError("an illegal memory access was encountered")
 
     def build(self, command, **options):
         job = json.loads(command[-1])
@@ -77,7 +100,7 @@ class Machine:
                 name: [each.elem_type, [dim.dim_param or dim.dim_value for dim in each.shape.dim]]
                 for name, each in inputs.items()
             },
-            "sign": -1 if job["plugin"] and self.plugin == "wrong" else 1,
+            "plugin": bool(job["plugin"]),
         }
         Path(job["engine"]).write_bytes(json.dumps(header).encode() + b"\n" + graph)
         return subprocess.CompletedProcess(command, 0, "")
@@ -86,16 +109,17 @@ class Machine:
         self.pushed += step
 
     def allocate(self, size):
-        address = (len(self.memory) + 1) << 32
+        self.count += 1
+        address = self.count << 32
         self.memory[address] = np.full(size, 0xFF, np.uint8)  # NaN until written
-        return address
+        return DeviceAllocation(self, address)
 
     def pin(self, shape, kind):
         self.pinned.append(np.empty(shape, kind))
         return self.pinned[-1]
 
     def at(self, address, size):
-        block = self.memory[address >> 32 << 32][address % 2**32 :][:size]
+        block = self.memory[int(address) >> 32 << 32][int(address) % 2**32 :][:size]
         assert len(block) == size, "out of bounds"
         return block
 
@@ -114,6 +138,25 @@ class Machine:
     def drain(self, until=None):
         while self.queue and (until is None or until in self.queue):
             self.queue.popleft()()
+        self.check()
+
+
+class LogicError(Exception):
+    pass
+
+
+class DeviceAllocation:
+    """As in pycuda's cuda.hpp, it is freed in its context, or on the thread that made the context."""
+
+    def __init__(self, machine, address):
+        self.machine, self.address = machine, address
+
+    def __int__(self):
+        return self.address
+
+    def __del__(self):
+        if self.machine.pushed or current_thread() is main_thread():
+            del self.machine.memory[self.address]
 
 
 class Event:
@@ -207,9 +250,22 @@ class IExecutionContext:
             values = machine.at(addresses[name], size).view(engine._graph_types[name])
             return values.reshape(*shapes[name][:-1], -1)
 
-        def work():
-            for name, values in engine._session({name: tensor(name) for name in engine._header["inputs"]}).items():
-                tensor(name)[...] = engine._header["sign"] * values
+        plugin = machine.plugin if engine._header["plugin"] else "works"
+        paths = {
+            "one query": shapes.get("query_cells", [0])[0] == 1,
+            "one crop": shapes.get("images", [0])[0] == 1,
+            "resident": any(address % 2**32 for address in addresses.values()),
+        }
+        factor = 0 if paths.get(machine.zeros) else -1 if plugin == "wrong" else 1
 
+        def work():
+            if plugin == "aborts":
+                os._exit(134)
+            machine.faulted |= plugin == "faults"
+            for name, values in engine._session({name: tensor(name) for name in engine._header["inputs"]}).items():
+                tensor(name)[...] = factor * values
+
+        if plugin == "refuses":
+            return False
         machine.queue.append(work)
         return stream_handle == 77

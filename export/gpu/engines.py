@@ -10,10 +10,10 @@ from typing import Any
 import onnx
 
 from qareid.calibration.trunks import Trunks
-from qareid.export.gpu.plugin import FIRST_TENSORRT
 from qareid.runtime.errors import QaReidError
 from qareid.runtime.inference.backends.choice import PLUGIN_MATCHER, STANDARD_MATCHER
-from qareid.runtime.inference.backends.cuda import LIBRARIES, Gpu
+from qareid.runtime.inference.backends.cuda import Gpu
+from qareid.runtime.inference.backends.requirements import LIBRARIES, plugin_obstacle
 from qareid.runtime.inference.backends.tensorrt import ENCODER_BATCH, GALLERY_TILE, QUERY_TILES
 from qareid.runtime.inference.bundle import Bundle
 from qareid.runtime.support.files import cache_folder
@@ -61,10 +61,8 @@ def plugin_for(bundle: Bundle, version: str, sm: int) -> dict[str, Any]:
     """The PTX file and launch figures that suit the GPU."""
     if bundle.manifest.target == "tensorrt-rtx":
         raise BuildError("TensorRT-RTX takes no plugins")  # it aborts on parsing one's node
-    if tuple(map(int, version.split(".")[:2])) < FIRST_TENSORRT:
-        raise BuildError(f"the plugin needs TensorRT 10.9, and this is {version}")
-    if sm < 80:
-        raise BuildError(f"the plugin needs compute capability 8.0, and this GPU has {sm / 10}")
+    if cause := plugin_obstacle(version, sm):
+        raise BuildError(cause)
     name = f"matcher_sm{90 if sm == 90 else 80}.ptx"
     if name not in bundle.manifest.kernels:
         raise BuildError("the bundle holds no plugin: that takes FP16 or INT8, and Triton where the bundle is made")

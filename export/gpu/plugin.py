@@ -3,7 +3,6 @@
 from typing import Any
 
 NAMESPACE, NAME = "qareid", "bidirectional_maxima"
-FIRST_TENSORRT = (10, 9)  # with ahead-of-time plugins
 
 
 def register_plugin(ptx: str, launch: dict[str, Any]) -> None:

@@ -5,6 +5,7 @@ import json
 import time as clock
 from collections.abc import Sequence
 from datetime import datetime
+from numbers import Real
 
 from qareid.runtime.errors import QaReidError
 from qareid.runtime.gallery.appending import Appender
@@ -31,9 +32,16 @@ def moment_of(time: Time) -> Moment:
     if isinstance(time, datetime) and 1970 < time.year < 9999:
         return Moment.of(time, "clock")
     seconds = clock.time() if time is None else time
-    if isinstance(seconds, datetime | str) or not 0 <= seconds < LATEST:
+    if not isinstance(seconds, Real) or not 0 <= float(seconds) < LATEST:
         raise QaReidError(f"time must be a datetime after 1970, or seconds since then, not {time!r}")
     return Moment.at(float(seconds), "clock")
+
+
+def check_track(track: object) -> None:
+    if not isinstance(track, Real | str | None):
+        raise QaReidError(f"track must be one number or name, not {type(track).__name__}; add each track's crops apart")
+    if track == -1:  # as one track, these would make strangers one person
+        raise QaReidError("track -1 is what trackers call a box that is not yet confirmed; skip it, or pass no track")
 
 
 def loose_crops(photos: Sequence[Photo], camera: str, time: Time) -> list[LooseCrop]:

@@ -138,6 +138,7 @@ class Gallery:
         self, crops: Photo | Sequence[Photo], camera: str, time: adding.Time = None, track: int | str | None = None
     ) -> list[Sighting]:
         """Stores crops from another system, and returns their sightings. Those of one `track` are of one person."""
+        adding.check_track(track)
         encoded = encode_crops(self.engine.encode, adding.loose_crops(as_list(crops), camera, time))
         with self.store.turn():
             models.adopt_model(self.store, self.engine)

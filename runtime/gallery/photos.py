@@ -1,7 +1,8 @@
 """Finding the people in a picture."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
 from threading import Lock
 from time import time
@@ -40,18 +41,19 @@ ENROLLED = "enrolled"  # a photo's camera
 def as_list(photos: Photo | Sequence[Photo]) -> Sequence[Photo]:
     if isinstance(photos, np.ndarray) and photos.ndim == 4:
         return list(photos)
-    return [photos] if isinstance(photos, str | Path | np.ndarray | Upload) else photos
+    return [photos] if isinstance(photos, str | np.ndarray) or not isinstance(photos, Iterable) else photos
 
 
 def load_photo(photo: Photo) -> tuple[str, np.ndarray, bytes]:
     """What to call it, its pixels, and its file if it has one."""
     if isinstance(photo, Upload):
         return photo.name, decode_image(photo.data, photo.name), photo.data
-    if not isinstance(photo, np.ndarray):
+    if isinstance(photo, str | PathLike):
         data = read_bytes(Path(photo))
         return str(Path(photo)), decode_image(data, photo), data
     if not is_rgb_image(photo):
-        raise QaReidError(f"a photo must be an H x W x 3 uint8 RGB array, not {photo.dtype} {photo.shape}")
+        found = f"{photo.dtype} {photo.shape}" if isinstance(photo, np.ndarray) else type(photo).__name__
+        raise QaReidError(f"a photo must be an H x W x 3 uint8 RGB array, or a path, not {found}")
     return "array", photo, b""
 
 

@@ -51,12 +51,11 @@ class Engine:
         if opened.manifest.target == "cpu":
             return cls.on_cpu(opened)
         on_gpu = partial(cls.on_gpu, opened, Gpu(opened.manifest.target))
-        if opened.manifest.parity["engines"] != UNVERIFIED:
-            return on_gpu(opened.manifest.engines["matcher"])
-        engine = verify_engines(opened, on_gpu)
-        with suppress(FileError):  # a read-only bundle is checked on every load
-            opened.save()
-        return engine
+        if opened.manifest.parity["engines"] == UNVERIFIED:
+            verify_engines(opened, on_gpu)
+            with suppress(FileError):  # a read-only bundle is checked on every load
+                opened.save()
+        return on_gpu(opened.manifest.engines["matcher"])
 
     @classmethod
     def on_cpu(cls, bundle: Bundle) -> Self:

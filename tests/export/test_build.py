@@ -12,6 +12,7 @@ import torch
 
 from qareid.calibration import qdq
 from qareid.export import assemble
+from qareid.export.checks import Widened
 from qareid.runtime import Engine
 from qareid.runtime.inference.bundle import DEFAULT_BUNDLE, Bundle
 from qareid.runtime.inference.parity import Outputs, ParityError, check_parity, compare, reference_outputs
@@ -60,6 +61,34 @@ def test_each_precision_is_what_it_says(tiny_bundle):
         > 10_000
     )
     assert len({Engine.load(tiny_bundle(precision)).fingerprint for precision in ("fp32", "fp16", "int8")}) == 3
+
+
+def uint8_readers(bundle):
+    graph = onnx.load(bundle / "encoder.onnx").graph
+    return {node.op_type for node in graph.node if "images" in node.input}
+
+
+@pytest.mark.parametrize("precision", ["fp16", "int8"])
+def test_only_cast_reads_uint8_even_in_an_older_bundle(tiny_bundle, tmp_path, precision):
+    assert uint8_readers(tiny_bundle(precision, "tensorrt")) == {"Cast"}
+    older = Bundle.open(shutil.copytree(tiny_bundle(precision, "tensorrt"), tmp_path / "older"))
+    encoder = onnx.load(older.folder / "encoder.onnx")
+    encoder.graph.node.insert(0, onnx.helper.make_node("Shape", ["images"], ["size"]))
+    older.add("encoder.onnx", encoder.SerializeToString()), older.save()
+    qareid("build", "--bundle", older.folder, "--target", "tensorrt", "--graphs-only")
+    assert uint8_readers(older.folder) == {"Cast"}
+    onnx.checker.check_model(older.folder / "encoder.onnx", full_check=True)
+
+
+@pytest.mark.parametrize("name", ["encoder.onnx", "matcher.onnx"])
+def test_no_cpu_is_asked_to_add_up_in_fp16(tiny_bundle, name):
+    def computes_in_fp16(bundle):
+        graph = onnx.shape_inference.infer_shapes(onnx.load_from_string(bundle.read(name)), strict_mode=True).graph
+        return any(each.type.tensor_type.elem_type == onnx.TensorProto.FLOAT16 for each in graph.value_info)
+
+    for_gpu = tiny_bundle("fp16", "tensorrt")
+    assert computes_in_fp16(Bundle.open(for_gpu))
+    assert not computes_in_fp16(Widened.open(for_gpu)) and not computes_in_fp16(Bundle.open(tiny_bundle("fp16")))
 
 
 def test_the_script_builds_the_default_model_with_no_arguments(tmp_path, engine):

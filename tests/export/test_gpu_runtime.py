@@ -3,11 +3,14 @@ import json
 import re
 import shutil
 import sys
+from threading import Thread
 
 import numpy as np
 import pytest
 
+from qareid.export.build import choose_target
 from qareid.runtime import Engine, FileError, QaReidError
+from qareid.runtime.inference.backends.requirements import obstacle
 from qareid.runtime.inference.bundle import Bundle
 from qareid.runtime.synthetic import render_crowd
 
@@ -70,7 +73,73 @@ def test_a_gallery_stays_on_the_gpu_if_it_fits(machine, bundle, fits):
     assert not engine.backend.resident
 
 
-@pytest.mark.parametrize(("fault", "cause"), [("wrong", "disagrees with PyTorch"), ("unbuildable", "exit status 134")])
+def test_gpu_memory_is_freed_on_any_thread(machine, bundle):
+    qareid("build", "--bundle", bundle)
+    held = [Engine.load(bundle)]
+    before = len(machine.memory)
+    held.append(held[0].encode(render_crowd(1))[np.arange(200) % 3])
+    held[0].match(held[1][:1], held[1])
+    assert len(machine.memory) > before
+    for left in (before, 0):
+        (thread := Thread(target=held.pop)).start(), thread.join()
+        assert len(machine.memory) == left
+
+
+@pytest.mark.parametrize(
+    ("zeros", "way"), [("one query", "one at a time"), ("one crop", "one at a time"), ("resident", "kept on the GPU")]
+)
+def test_parity_covers_every_profile_and_the_resident_gallery(machine, bundle, zeros, way):
+    machine.zeros, machine.plugin = zeros, "unbuildable"
+    assert f"{way}, disagrees with PyTorch" in refusal("build", "--bundle", bundle)
+
+
+@pytest.mark.parametrize("fault", ["refuses", "faults"])
+def test_a_plugin_that_fails_later_gives_way_too(machine, bundle, fault, caplog):
+    qareid("build", "--bundle", bundle)
+    engine = Engine.load(bundle)
+    people = engine.encode(render_crowd(1))
+    scores, machine.plugin = engine.match(people, people), fault
+    if fault == "faults":
+        with pytest.raises(QaReidError, match="start again"):
+            engine.match(people, people)
+        machine.faulted, engine = False, None
+        machine.queue.clear()
+    assert np.array_equal((engine or Engine.load(bundle)).match(people, people), scores)
+    assert "standard-operator matcher" in caplog.text and manifest(bundle)["engines"]["matcher"] == "matcher"
+
+
+@pytest.mark.parametrize(
+    ("version", "driver", "capability", "cause"),
+    [
+        ("11.4.0", 12080, (8, 6), "install NVIDIA driver 580"),
+        ("10.16.0", 11080, (8, 6), "install NVIDIA driver 535"),
+        ("8.6.1", 12020, (8, 7), "older than 10.3"),
+        ("11.4.0", 13000, (6, 1), "compute capability 6.1"),
+    ],
+)
+def test_a_tensorrt_that_would_crash_is_not_used(machine, bundle, monkeypatch, version, driver, capability, cause):
+    monkeypatch.setitem(sys.modules, "tensorrt_rtx", None)
+    machine.trt.__version__, machine.driver, machine.capability = version, driver, capability
+    assert choose_target(None) == "cpu"
+    assert cause in refusal("build", "--bundle", bundle) and cause in refusal("verify", "--bundle", bundle)
+
+
+def test_a_wheel_names_the_cuda_that_it_needs():
+    pytest.importorskip("tensorrt_rtx")
+    assert "pip install tensorrt-rtx-cu12" in obstacle("tensorrt-rtx", "1.7.1", 12090, 86)[1]
+    assert obstacle("tensorrt-rtx", "1.7.1", 13000, 86) is None
+    assert "capability 9.0" in obstacle("tensorrt-rtx", "1.7.1", 13000, 90)[0]
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        ("wrong", "disagrees with PyTorch"),
+        ("unbuildable", "exit status 134"),
+        ("faults", "illegal memory access"),
+        ("aborts", "its check ended with exit status 134"),
+    ],
+)
 def test_a_failing_plugin_gives_way_to_standard_operators(machine, bundle, fault, cause):
     machine.plugin = fault
     assert cause in refusal("build", "--bundle", bundle, "--require-plugin")

@@ -62,10 +62,10 @@ def test_both_presets_build(request, tmp_path, preset, convolutions, precision):
     assert str(tmp_path.parent).encode() not in (tmp_path / "encoder.onnx").read_bytes()
 
 
-def test_a_device_builds_without_pytorch_or_triton(tiny_bundle, tmp_path):
+def test_a_device_builds_without_pytorch_triton_or_onnx_runtime(tiny_bundle, tmp_path):
     bundle = shutil.copytree(tiny_bundle("int8", "tensorrt"), tmp_path / "bundle")
-    code = "import sys; sys.modules.update(torch=None, triton=None); from qareid.cli.main import main; sys.exit(main())"
-    built = json.loads(python(code, "build", "--bundle", bundle, *RTX, "--no-verify", "--json"))
+    code = "import sys; sys.modules.update(torch=None, triton=None, onnxruntime=None); import qareid.cli.main as cli"
+    built = json.loads(python(f"{code}; sys.exit(cli.main())", "build", "--bundle", bundle, *RTX, "--json"))
     assert built["parity"]["engines"] == "unverified" and built["engines"]["built_for"]["sm"] == 86
     assert (bundle / "encoder.engine").stat().st_size > 10_000
     assert "takes no plugins" in refusal("build", "--bundle", bundle, *RTX, "--require-plugin")

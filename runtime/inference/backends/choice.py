@@ -3,32 +3,31 @@
 from collections.abc import Callable
 
 from qareid.runtime.errors import QaReidError
+from qareid.runtime.inference.backends.trial import plugin_parity
 from qareid.runtime.inference.bundle import Bundle
-from qareid.runtime.inference.parity import Matching, check_parity, reference_outputs
-from qareid.runtime.support.progress import log
+from qareid.runtime.inference.parity import Matching, check_parity, reference_outputs, worst
+from qareid.runtime.support.progress import warn
 
 PLUGIN_MATCHER, STANDARD_MATCHER = "matcher_plugin", "matcher"
 UNVERIFIED = "unverified"
 
 
-def verify_engines[Loaded: Matching](bundle: Bundle, load: Callable[[str], Loaded]) -> Loaded:
-    """Checks the engines against PyTorch's outputs, and notes in the manifest which matcher passed."""
+def give_up_plugin(bundle: Bundle, failure: QaReidError) -> None:
+    """Notes in the manifest why the standard matcher runs, unless the plugin is required."""
     engines = bundle.manifest.engines
+    if engines["require_plugin"]:
+        raise failure
+    engines["matcher"], engines["without_plugin"] = STANDARD_MATCHER, str(failure)
+    warn(f"Using the standard-operator matcher, because the plugin failed: {failure}")
 
-    def verified(matcher: str) -> Loaded:
-        engine = load(matcher)
-        bundle.manifest.parity["engines"] = check_parity(engine, reference_outputs(bundle))
-        engines["matcher"] = matcher
-        return engine
 
-    if engines.get("matcher") != PLUGIN_MATCHER:
-        return verified(STANDARD_MATCHER)
-    try:
-        return verified(PLUGIN_MATCHER)
-    except QaReidError as failure:
-        if engines["require_plugin"]:
-            raise
-        engine = verified(STANDARD_MATCHER)
-        engines["without_plugin"] = str(failure)
-        log(f"Using the standard-operator matcher, because the plugin's engine failed: {failure}")
-        return engine
+def verify_engines(bundle: Bundle, load: Callable[[str], Matching]) -> None:
+    """Checks the engines against PyTorch's outputs. The standard matcher must pass too: the plugin falls back to it."""
+    figures = []
+    if bundle.manifest.engines.get("matcher") == PLUGIN_MATCHER:
+        try:
+            figures.append(plugin_parity(bundle))
+        except QaReidError as failure:
+            give_up_plugin(bundle, failure)
+    figures.append(check_parity(load(STANDARD_MATCHER), reference_outputs(bundle)))
+    bundle.manifest.parity["engines"] = worst(figures)

@@ -1,8 +1,9 @@
 """One TensorRT engine on one CUDA stream, with its buffers made once."""
 
+import weakref
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from threading import RLock
 from typing import Any
@@ -10,47 +11,80 @@ from typing import Any
 import numpy as np
 
 from qareid.runtime.errors import QaReidError
-
-LIBRARIES = {"tensorrt": "tensorrt", "tensorrt-rtx": "tensorrt_rtx"}
+from qareid.runtime.inference.backends.requirements import LIBRARIES, obstacle
 
 
 class NoGpuError(QaReidError):
     pass
 
 
+class UnsuitedGpuError(NoGpuError):
+    def __init__(self, cause: str, remedy: str) -> None:
+        super().__init__(cause, remedy)
+        self.cause, self.remedy = cause, remedy
+
+    def __str__(self) -> str:
+        return f"{self.cause}; {self.remedy}"
+
+
+class GpuError(QaReidError):
+    """CUDA or TensorRT failed at work."""
+
+
+class Context:
+    """A GPU's primary context, which other libraries in the process share."""
+
+    def __init__(self, cuda: Any, device: Any) -> None:
+        self.cuda, self.primary, self.lock = cuda, device.retain_primary_context(), RLock()
+
+    @contextmanager
+    def current(self) -> Iterator[None]:
+        """Any thread may call, one at a time. pycuda aborts if a context is still pushed at exit."""
+        try:
+            with self.lock:
+                self.primary.push()
+                try:
+                    yield
+                finally:
+                    self.primary.pop()
+        except self.cuda.Error as error:
+            raise GpuError(f"CUDA failed ({error})") from error
+
+    def free_with(self, owner: object, held: dict[str, Any]) -> None:
+        """Lets go of `held` once `owner` is gone. Outside its context, pycuda frees only on the thread that made it."""
+        weakref.finalize(owner, self.free, held)
+
+    def free(self, held: dict[str, Any]) -> None:
+        with suppress(GpuError), self.current():
+            held.clear()
+
+
 class Gpu:
-    """The first GPU's primary context, which other libraries in the process share."""
+    """The first GPU."""
 
     def __init__(self, target: str) -> None:
         try:
             self.trt: Any = import_module(LIBRARIES[target])
             self.cuda: Any = import_module("pycuda.driver")
-        except ImportError as error:
-            raise NoGpuError(
-                f"running {target} engines takes {LIBRARIES[target]}, pycuda and a driver ({error})"
-            ) from error
+        except (ImportError, OSError) as error:
+            needs = f"running {target} engines takes {LIBRARIES[target]}, pycuda and a driver"
+            raise NoGpuError(f"{needs} ({error}); see qareid doctor") from error
         try:
             self.cuda.init()
             device = self.cuda.Device(0)
-        except self.cuda.Error as error:
-            raise NoGpuError(f"no usable NVIDIA GPU ({error})") from error
-        major, minor = device.compute_capability()
-        self.identity = {"gpu": device.name(), "sm": 10 * major + minor, "version": self.trt.__version__}
-        self.context, self.lock = device.retain_primary_context(), RLock()
-        with self.current():
-            self.stream = self.cuda.Stream()
-            self.logger = self.trt.Logger(self.trt.Logger.ERROR)
-            self.runtime = self.trt.Runtime(self.logger)
-
-    @contextmanager
-    def current(self) -> Iterator[None]:
-        """Any thread may call, one at a time. pycuda aborts if a context is still pushed at exit."""
-        with self.lock:
-            self.context.push()
-            try:
-                yield
-            finally:
-                self.context.pop()
+            major, minor = device.compute_capability()
+            self.identity = {"gpu": device.name(), "sm": 10 * major + minor, "version": self.trt.__version__}
+            if found := obstacle(target, self.trt.__version__, self.cuda.get_driver_version(), self.identity["sm"]):
+                raise UnsuitedGpuError(*found)
+            self.context = Context(self.cuda, device)
+            self.current = self.context.current
+            self.context.free_with(self, vars(self))
+            with self.current():
+                self.stream = self.cuda.Stream()
+                self.logger = self.trt.Logger(self.trt.Logger.ERROR)
+                self.runtime = self.trt.Runtime(self.logger)
+        except (self.cuda.Error, GpuError, TypeError) as error:  # the last is how TensorRT's bindings fail to start
+            raise NoGpuError(f"no usable NVIDIA GPU ({error}); see qareid doctor") from error
 
 
 class Plan:
@@ -58,6 +92,7 @@ class Plan:
 
     def __init__(self, gpu: Gpu, engine: Any, profile: int = 0) -> None:
         self.gpu, self.engine, self.context = gpu, engine, engine.create_execution_context()
+        gpu.context.free_with(self, vars(self))
         require(self.context is not None, "reserve GPU memory for an engine")
         require(self.context.set_optimization_profile_async(profile, gpu.stream.handle), "choose a profile")
         names = [engine.get_tensor_name(index) for index in range(engine.num_io_tensors)]
@@ -122,4 +157,4 @@ class Plan:
 def require(succeeded: bool, action: str) -> None:
     """TensorRT reports failure by its return value, and logs the cause."""
     if not succeeded:
-        raise QaReidError(f"TensorRT could not {action}; its log on stderr has the cause")
+        raise GpuError(f"TensorRT could not {action}; its log on stderr has the cause")

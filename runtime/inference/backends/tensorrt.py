@@ -1,12 +1,14 @@
 """The TensorRT and TensorRT-RTX back end."""
 
+from contextlib import suppress
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from qareid.runtime.errors import FileError
-from qareid.runtime.inference.backends.cuda import Gpu, Plan
+from qareid.runtime.inference.backends.choice import PLUGIN_MATCHER, STANDARD_MATCHER, UNVERIFIED, give_up_plugin
+from qareid.runtime.inference.backends.cuda import Gpu, GpuError, Plan
 from qareid.runtime.inference.bundle import Bundle
 from qareid.runtime.inference.signatures import Signatures
 from qareid.runtime.support.cores import blocks
@@ -24,8 +26,12 @@ class TensorRtBackend:
         self.resident: WeakKeyDictionary[Signatures, dict[str, Any]] = WeakKeyDictionary()
         with gpu.current():
             self.encoder = Plan(gpu, self.load("encoder.engine"))
-            engine = self.load(f"{matcher}.engine")
-            self.matchers = {rows: Plan(gpu, engine, profile) for profile, rows in enumerate(QUERY_TILES)}
+            self.use_matcher(matcher)
+
+    def use_matcher(self, matcher: str) -> None:
+        engine = self.load(f"{matcher}.engine")
+        self.matchers = {rows: Plan(self.gpu, engine, profile) for profile, rows in enumerate(QUERY_TILES)}
+        self.matcher = matcher
 
     def load(self, name: str) -> Any:
         plan, built, here = self.bundle.read(name), self.bundle.manifest.engines["built_for"], self.gpu.identity
@@ -43,6 +49,27 @@ class TensorRtBackend:
         return {name: np.concatenate([result[name] for result in results]) for name in results[0]}
 
     def match(self, queries: Signatures, gallery: Signatures, output: str) -> np.ndarray:
+        try:
+            return self.match_tiles(queries, gallery, output)
+        except GpuError as failure:
+            if self.matcher != PLUGIN_MATCHER or self.bundle.manifest.parity["engines"] == UNVERIFIED:
+                raise
+            self.fall_back(failure)
+        return self.match_tiles(queries, gallery, output)
+
+    def fall_back(self, failure: GpuError) -> None:
+        """For a plugin that passed its check, and failed later. The bundle remembers, as CUDA may not recover."""
+        give_up_plugin(self.bundle, failure)
+        with suppress(FileError):
+            self.bundle.save()
+        try:
+            with self.gpu.current():
+                self.gpu.stream.synchronize()
+                self.use_matcher(STANDARD_MATCHER)
+        except GpuError:
+            raise GpuError(f"the plugin faulted, and this process has lost the GPU; start again: {failure}") from None
+
+    def match_tiles(self, queries: Signatures, gallery: Signatures, output: str) -> np.ndarray:
         rows = QUERY_TILES[0] if len(queries) <= 2 else QUERY_TILES[1]
         tiles = [(y, x) for y in blocks(len(queries), rows) for x in blocks(len(gallery), GALLERY_TILE)]
         scores = np.empty((len(queries), len(gallery)), np.float32)
@@ -69,7 +96,8 @@ class TensorRtBackend:
         if gallery not in self.resident and count > GALLERY_TILE:
             if count * gallery.records.itemsize > GALLERY_MEMORY_SHARE * cuda.mem_get_info()[0]:
                 return None
-            fields = {}
+            fields: dict[str, Any] = {}
+            self.gpu.context.free_with(gallery, fields)
             for field in gallery.fields:
                 values = gallery.records[field]
                 fields[field] = cuda.mem_alloc(count * values[0].nbytes)
