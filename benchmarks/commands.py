@@ -1,20 +1,23 @@
-"""Whole commands, from start to exit: `python benchmarks/commands.py CROPS [--clip FILE --detector FILE]`."""
+"""Whole commands, from start to exit, on some input and on ten times as much.
+
+PYTHONPATH=tests python benchmarks/commands.py [--crops FOLDER] [--clip FILE]
+"""
 
 import json
 import shutil
-import subprocess
 import sys
 import tempfile
 from argparse import ArgumentParser
 from pathlib import Path
 
-import av
 import numpy as np
 
-from qareid.runtime import Engine, read_image
+from qareid.runtime import Engine, Gallery, read_image
 from qareid.runtime.bench import timings
 from qareid.runtime.inference.images import find_images
+from qareid.runtime.sources.video import probe
 
+from footage import ffmpeg
 from timing import QAREID, print_machine, print_table, start_to_exit
 
 # Copies a small gallery's rows until there are a million. The copies' vectors are faint noise: they have no crops.
@@ -37,68 +40,69 @@ print(json.dumps([np.median(timings(lambda: gallery.search(photo), 2)), peak_mem
 """
 
 
-def measure(*arguments: object) -> tuple[float, int]:
-    """Seconds, and peak memory in MB."""
-    seconds, _, memory, _ = start_to_exit(*QAREID, *arguments)
-    return seconds, memory
+class Table:
+    def __init__(self) -> None:
+        self.rows: list[list[object]] = []
+
+    def add(self, name: str, *arguments: object, repeats: int = 1) -> float:
+        """Times a command, and returns its seconds."""
+        seconds, work, memory, _ = sorted(start_to_exit(*QAREID, *arguments) for _ in range(repeats))[repeats // 2]
+        self.rows.append([name, f"{seconds:.2f}", f"{work:.2f}", memory, ""])
+        return seconds
+
+    def remark(self, text: str) -> None:
+        self.rows[-1][-1] = text
+
+
+def on_crops(table: Table, scratch: Path, paths: list[Path], counts: list[int]) -> None:
+    engine, crops = Engine.load(), [read_image(path) for path in paths[:128]]
+
+    def encoder_seconds() -> float:
+        return np.median(timings(lambda: engine.encode(crops), 0, fewest=3)) / 1000 / len(crops)
+
+    for count in counts:
+        for path in paths[:count]:
+            (folder := scratch / str(count) / path.parent.name).mkdir(parents=True, exist_ok=True)
+            shutil.copy(path, folder)
+        run, before = ["run", scratch / str(count), "--gallery", scratch / f"gallery{count}"], encoder_seconds()
+        seconds = table.add(f"`run`, {count:,} crops", *run)
+        table.remark(f"{seconds / count / np.mean([before, encoder_seconds()]):.2f}x the encoder's own time")
+    table.add("`run` on those again, nothing new", *run)
+    for count in counts:
+        search = ["search", paths[0], "--gallery", scratch / f"gallery{count}"]
+        table.add(f"`search`, {count:,} sightings", *search, repeats=5)
+    small = scratch / f"gallery{counts[0]}"
+    milliseconds, memory = json.loads(start_to_exit(sys.executable, "-c", SEARCH_A_MILLION, small, paths[0])[-1])
+    table.rows.append(["`Gallery.search`, 1,000,000 sightings, once loaded", f"{milliseconds / 1000:.3f}", "", memory])
+
+
+def on_a_clip(table: Table, scratch: Path, clip: Path) -> None:
+    for times in (1, 10):
+        path = ffmpeg("-stream_loop", times - 1, "-i", clip, "-an", "-c", "copy", scratch / f"clip{times}.mp4")
+        length, gallery = probe(path, measure=True).duration, path.with_suffix("")
+        seconds = table.add(f"`run`, a clip of {length:,.0f} s", "run", path, "--gallery", gallery)
+        with Gallery(gallery) as read:
+            found = "{visits} visits of {people} people".format(**read.store.totals())
+        table.remark(f"{length / seconds:.0f}x real time; {found}")
 
 
 def main() -> None:
     parser = ArgumentParser(description=__doc__)
-    parser.add_argument("crops", type=Path, help="a folder of crops")
+    parser.add_argument("--crops", type=Path, help="a folder of crops")
     parser.add_argument("--counts", type=int, nargs="+", default=[1000, 10_000], help="of them, in each run")
-    parser.add_argument("--clip", type=Path)
-    parser.add_argument("--detector", type=Path)
-    arguments, rows = parser.parse_args(), []
-    paths, engine = find_images(arguments.crops), Engine.load()
-    crops = [read_image(path) for path in paths[:256]]
-    if len(paths) < max(arguments.counts):
-        parser.error(f"{arguments.crops} holds only {len(paths):,} images")
-
-    def encoder_seconds() -> float:
-        return np.median(timings(lambda: engine.encode(crops), 0)) / 1000 / len(crops)
-
-    def add(name: str, *command: object, repeats: int = 1) -> float:
-        seconds, memory = sorted(measure(*command) for _ in range(repeats))[repeats // 2]
-        rows.append([name, f"{seconds:.2f} s", memory, ""])
-        return seconds
-
-    with tempfile.TemporaryDirectory() as name:
-        scratch = Path(name)
-        add("`--help`", "--help", repeats=5)
-        engine.warm_up()
-        engine.match(*[engine.encode(crops[:1])] * 2)  # fills numba's cache
-        for count in arguments.counts:
-            for path in paths[:count]:
-                (folder := scratch / str(count) / path.parent.name).mkdir(parents=True, exist_ok=True)
-                shutil.copy(path, folder)
-            run, trials = ["run", scratch / str(count), "--gallery", scratch / f"gallery{count}"], []
-            for _ in range(5 if count < 5000 else 1):
-                shutil.rmtree(run[-1], ignore_errors=True)
-                before, (seconds, memory), after = encoder_seconds(), measure(*run), encoder_seconds()
-                trials.append([seconds, memory, seconds / count / np.mean([before, after])])
-            seconds, memory, ratio = np.median(trials, 0)
-            rows.append(
-                [f"`run`, {count:,} crops", f"{seconds:.2f} s", int(memory), f"{ratio:.2f}x the encoder's time"]
-            )
-        add("`run` again, nothing new", *run)
-        small = scratch / f"gallery{arguments.counts[0]}"
-        add(f"`search`, {arguments.counts[0]:,} sightings", "search", paths[0], "--gallery", small, repeats=5)
-        milliseconds, memory = json.loads(
-            subprocess.check_output([sys.executable, "-c", SEARCH_A_MILLION, small, paths[0]])
-        )
-        rows.append(["`Gallery.search`, 1,000,000 sightings, once loaded", f"{milliseconds:.0f} ms", memory, ""])
+    parser.add_argument("--clip", type=Path, help="read as it is, and played ten times over")
+    arguments, table = parser.parse_args(), Table()
+    table.add("`--help`", "--help", repeats=5)
+    start_to_exit(*QAREID, "bench", "--seconds", 0)  # compiles the modules
+    with tempfile.TemporaryDirectory() as scratch:
+        if arguments.crops:
+            if len(paths := find_images(arguments.crops)) < max(arguments.counts):
+                parser.error(f"{arguments.crops} holds only {len(paths):,} images")
+            on_crops(table, Path(scratch), paths, arguments.counts)
         if arguments.clip:
-            (scratch / "clips").mkdir()
-            with av.open(shutil.copy(arguments.clip, scratch / "clips")) as container:
-                length = container.duration / av.time_base
-            detector = ["--detector", arguments.detector] if arguments.detector else []
-            seconds = add(
-                f"`run`, a clip of {length:.0f} s", "run", scratch / "clips", "--gallery", scratch / "clip", *detector
-            )
-            rows[-1][-1] = f"{length / seconds:.0f}x real time"
-    print_machine("onnxruntime", "numba")
-    print_table("Commands", ["command", "time", "peak MB", ""], rows)
+            on_a_clip(table, Path(scratch), arguments.clip)
+    print_machine("onnxruntime", "av")
+    print_table("Commands", ["command", "seconds", "CPU-seconds", "peak MB", ""], table.rows)
 
 
 if __name__ == "__main__":
