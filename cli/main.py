@@ -41,6 +41,7 @@ def main(argv: list[str] | None = None) -> int:
     arguments = parser.parse_args(argv)
     if argv is None and "gallery" in arguments:  # the process is ours
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's threads would spin on the cores that ours work on
+        os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")  # and so would OpenCV's
         atexit.register(gc.freeze)  # spares the last collection, which takes longer than a search
     return execute(arguments.action, arguments, arguments.show)
 

@@ -17,6 +17,7 @@ from qareid.runtime.sources.frames import Bookmark, Frame
 from qareid.runtime.sources.recordings import File
 from qareid.runtime.support.background import ahead
 from qareid.runtime.tracking.detector import Detector, DetectorMissingError
+from qareid.runtime.tracking.lookout import Sight
 from qareid.runtime.tracking.tracker import Tracker
 from qareid.runtime.tracking.tracklets import Piece, Place
 
@@ -49,11 +50,11 @@ class Lane:
                 yield self.flush()
         if progress.opens:
             self.marks.clear()
-        reading, frames, due = Reading(), self.frames_of(file), -np.inf
-        with closing(ahead([frames], 1, FRAMES_AHEAD) if file.is_clip else frames) as frames:
+        reading, sights, due = Reading(), self.sights_of(file), -np.inf
+        with closing(ahead([sights], 1, FRAMES_AHEAD) if file.is_clip else sights) as sights:
             try:
-                for frame in frames:
-                    self.take(frame, progress, reading)
+                for frame, sight in sights:
+                    self.take(frame, sight, progress, reading)
                     if not file.is_clip:
                         continue
                     if self.stop.is_set():
@@ -71,20 +72,30 @@ class Lane:
         reading.ended = progress
         yield self.report(progress, file, reading)
 
-    def take(self, frame: Frame, progress: Progress, reading: Reading) -> None:
+    def sights_of(self, file: File) -> Generator[tuple[Frame, Sight | None]]:
+        """A clip is decoded in one thread, searched for people in a second, and tracked in a third."""
+        frames = self.frames_of(file)
+        with closing(ahead([frames], 1, FRAMES_AHEAD) if file.is_clip else frames) as frames:
+            for frame in frames:
+                if frame.is_crop:
+                    yield frame, None
+                else:
+                    self.tracker = self.tracker or self.new_tracker()
+                    yield frame, self.tracker.lookout.see(frame)
+
+    def take(self, frame: Frame, sight: Sight | None, progress: Progress, reading: Reading) -> None:
         if frame.bookmark:
             progress.start, progress.reached = frame.bookmark.start, frame.bookmark
         else:
             progress.start, progress.pixels = frame.time, hash_pixels(frame.picture.rgb())
-        if frame.is_crop:
+        if not (sight and self.tracker):
             height, width = frame.picture.shape
             place = Place.of(frame, (0, 0, width, height))
             reading.loose.append(loose_crop(frame.camera, place, frame.picture.rgb(), frame.data))
             progress.method = CROPS
             return
-        self.tracker = self.tracker or self.new_tracker()
         progress.method, self.clock = cast(Detector, self.tracker.detector).fingerprint, frame.clock or 0.0
-        reading.pieces += self.tracker.add(frame)
+        reading.pieces += self.tracker.take(sight)
         if frame.clock is None:
             reading.pieces += self.end_tracklets()
         if frame.bookmark:

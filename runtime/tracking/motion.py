@@ -50,7 +50,7 @@ class Change:
         own = self.mask[self.region(box)]
         return bool(np.count_nonzero(own) < SWAY * own.size)
 
-    def points(self, calm_boxes: list[np.ndarray]) -> np.ndarray:
+    def points(self, calm_boxes: np.ndarray) -> np.ndarray:
         """The (x, y) in the frame of what changed outside those boxes. None, if that is next to nothing."""
         mask = self.mask.copy()
         for box in calm_boxes:

@@ -37,7 +37,6 @@ class Track:
         self.score = 0.0  # the mean of its boxes'
         self.born = self.seen = self.piece_due = self.renewed = view.place.clock
         self.checked = self.born  # by an embedding
-        self.sought = self.born  # by the detector
         self.lively = self.born  # in a sure box, or moving
         self.in_doubt = self.had_good_view = False
 

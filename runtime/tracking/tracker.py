@@ -11,20 +11,19 @@ import numpy as np
 from qareid.runtime.sources.frames import Frame
 from qareid.runtime.support.latency import Latency
 from qareid.runtime.tracking.appearance import OTHER_COLOURS, Looks, Strangers
-from qareid.runtime.tracking.boxes import centres, overlaps, overlaps_any
+from qareid.runtime.tracking.boxes import overlaps, overlaps_any
 from qareid.runtime.tracking.detector import Finder
+from qareid.runtime.tracking.lookout import Lookout, Sight
 from qareid.runtime.tracking.matching import Match, match_sure, match_weak, shared
-from qareid.runtime.tracking.motion import Backdrop, Change, Glimpse
+from qareid.runtime.tracking.motion import Backdrop, Glimpse
 from qareid.runtime.tracking.track import Track
 from qareid.runtime.tracking.tracklets import Piece
-from qareid.runtime.tracking.views import Encode, View, encode_views, views_of
+from qareid.runtime.tracking.views import Encode, View, encode_views
 from qareid.runtime.tracking.zones import EVERYWHERE, Zones
 
 # Seconds
 LOST_AFTER = 4.05  # unseen. More carries people through longer occlusions, and delays the last piece.
 BRIEFLY = 0.45  # the same for a track that has just begun, or that walked out of the frame
-LONGEST_GAP = 30.5  # between frames of one scene
-DETECT_EVERY = 4.95  # while someone is in view and nothing moves
 FADES_AFTER = 60.5  # with no sure box and no movement
 MOST_STILLS = 3  # so few frames cannot show what moves, so every sure box in them counts
 
@@ -35,13 +34,14 @@ class Tracker:
     def __init__(
         self, detector: Finder, encode: Encode, zones: Zones = EVERYWHERE, latency: Latency | None = None
     ) -> None:
-        self.detector, self.encode, self.zones, self.latency = detector, encode, zones, latency or Latency()
+        self.detector, self.encode, self.latency = detector, encode, latency or Latency()
+        self.lookout = Lookout(detector, zones, self.latency)
         self.strangers = Strangers()
         self.latest: Looks | None = None  # of the last tracklet to end
         self.tracks: list[Track] = []
         self.intervals: deque[float] = deque(maxlen=5)
-        self.detected: Backdrop | None = None  # the last frame that the detector saw, so that slow changes add up
-        self.camera, self.shape, self.clock, self.frames = "", (0, 0), 0.0, 0
+        self.detected: Backdrop | None = None  # the last frame that the detector saw
+        self.camera, self.clock, self.frames = "", 0.0, 0
 
     @property
     def settled(self) -> float:
@@ -49,23 +49,30 @@ class Tracker:
         return min((track.trail[0].clock for track in self.tracks if track.trail), default=inf)
 
     def add(self, frame: Frame) -> list[Piece]:
-        clock = frame.clock or 0.0
-        follows = frame.clock is not None and frame.picture.shape == self.shape and 0 < clock - self.clock < LONGEST_GAP
-        pieces = [] if follows else self.flush()
+        return self.take(self.lookout.see(frame))
+
+    def take(self, sight: Sight) -> list[Piece]:
+        """For a caller that runs the lookout itself, in another thread."""
+        frame, clock = sight.frame, sight.frame.clock or 0.0
+        pieces = [] if sight.change else self.end_scene()
         in_view = [track for track in self.tracks if track.seen == self.clock]
         if self.frames:
             self.intervals.append(clock - self.clock)
-        self.camera, self.shape, self.clock, self.frames = frame.camera, frame.picture.shape, clock, self.frames + 1
+        self.camera, self.clock, self.frames = frame.camera, clock, self.frames + 1
         pieces += self.end([track for track in self.tracks if self.is_lost(track)])
         for track in self.tracks:
             track.kalman.predict(self.intervals[-1])
-        self.look(frame, [track for track in in_view if track in self.tracks])
+        self.look(sight, [track for track in in_view if track in self.tracks])
         self.introduce()
         pieces += [track.piece(clock) for track in self.tracks if track.has_piece(clock)]
         return pieces + self.flush() if frame.clock is None else pieces
 
     def flush(self) -> list[Piece]:
         """Ends every tracklet."""
+        self.lookout.forget()
+        return self.end_scene()
+
+    def end_scene(self) -> list[Piece]:
         if self.frames <= MOST_STILLS:
             for track in self.tracks:
                 if not track.key and track.album.waiting:
@@ -92,21 +99,13 @@ class Tracker:
         self.latest = people[-1].looks if people else self.latest
         return [track.piece(self.clock, ended=True) for track in people]
 
-    def look(self, frame: Frame, in_view: list[Track]) -> None:
-        """Runs the detector, unless nothing has moved and no track is due."""
-        glimpse, points, calm = Glimpse.of(frame.picture), None, []
-        if self.detected:
-            change = Change(self.detected.glimpse, glimpse)
-            calm = [track for track in in_view if not track.is_young() and change.is_calm(track.view.box)]
-            due = [track for track in in_view if track not in calm or self.clock - track.sought > DETECT_EVERY]
-            for track in due:
-                track.sought = self.clock
-            moved = change.points([track.view.box for track in calm])
-            points = np.vstack([moved, *(centres(track.kalman.box) for track in due)])
-        if points is None or len(points):
-            with self.latency.measure("detect"):
-                boxes = self.zones.admit(self.detector(frame.picture.rgb(), points), self.shape)
-            self.follow(frame, views_of(frame, boxes, self.detector.levels), calm)
+    def look(self, sight: Sight, in_view: list[Track]) -> None:
+        """Those who were in view are still there if nothing has changed, whether the detector finds them or not."""
+        frame, glimpse, change, views = sight
+        calm = [track for track in in_view if not track.is_young()]
+        if views is not None:
+            calm = [track for track in calm if change and change.is_calm(track.view.box)]
+            self.follow(frame, views, calm)
             self.confirm_people(glimpse)
         taken = [track.view.box for track in self.tracks if track.seen == self.clock]
         for track in calm:
