@@ -1,0 +1,104 @@
+"""For maintainers: turns the public sets of docs/detector.md into the folders that the embedded detector learns from."""
+
+from argparse import ArgumentParser
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+from xml.etree import ElementTree
+
+import cv2
+import numpy as np
+from scipy.io import loadmat
+
+from qareid.runtime.support.progress import progress
+from qareid.runtime.tracking.boxes import corners, without_repeats
+from qareid.runtime.tracking.detector import Finder
+from qareid.runtime.tracking.families import Levels
+from qareid.runtime.tracking.graph import scaled
+from qareid.train.detection.teachers import IntelDetector, agreed, opinion
+from qareid.train.teaching.teachers import import_openvino
+
+NO_BOXES = np.empty((0, 4))
+LONGEST_SIDE, TEACHERS_SIDE = 640, 640
+MOST_HEADS = 90  # in a frame of a crowd: DETR has 100 boxes to give
+
+
+class Picture(NamedTuple):
+    folder: str
+    path: Path
+    boxes: np.ndarray = NO_BOXES  # its makers', in shares of its size
+    votes: float = 1.0  # for each of those
+    aspect: float | None = None  # for a set that was stretched to squares
+    side: int = LONGEST_SIDE
+
+
+class QuickDetr:
+    """The graph of `qareid build --detector detr` in OpenVINO, which uses BF16 where the CPU has it."""
+
+    levels = Levels(0.5, 0.88, 0.97)
+
+    def __init__(self, path: Path) -> None:
+        self.model = import_openvino().Core().compile_model(path, "CPU")
+
+    def __call__(self, frame: np.ndarray, points: np.ndarray | None = None) -> np.ndarray:
+        sides = np.array(frame.shape[1::-1])
+        size = (sides * max(1, TEACHERS_SIDE / sides.max()) / 32).round().astype(int) * 32
+        found = self.model(cv2.dnn.blobFromImage(frame, 1 / 255, size.tolist()))
+        scores, shares = found["person"][0], found["pred_boxes"][0]
+        boxes = corners(shares[:, :2], shares[:, 2:]).clip(0, 1) * np.tile(sides, 2)
+        return without_repeats(np.column_stack([boxes, scores])[scores >= self.levels.weak])
+
+
+def yolo_boxes(image: Path) -> np.ndarray:
+    lines = (image.parents[1] / "labels" / f"{image.stem}.txt").read_text().splitlines()
+    rows = np.array([row for line in lines if len(row := line.split()) == 5], float).reshape(-1, 5)
+    return corners(rows[:, 1:3], rows[:, 3:])
+
+
+def voc_boxes(image: Path) -> np.ndarray:
+    tree = ElementTree.parse(image.parents[1] / "ANOTATION" / f"{image.stem}.xml")
+    boxes = [[box.findtext(name) for name in ("xmin", "ymin", "xmax", "ymax")] for box in tree.iter("bndbox")]
+    return np.array(boxes, float).reshape(-1, 4) / (read(image).shape[1::-1] * 2)
+
+
+def read(path: Path) -> np.ndarray:
+    """The boxes of these sets take no notice of a file's orientation."""
+    return np.asarray(cv2.imread(str(path), cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION))
+
+
+def pictures(raw: Path) -> Iterator[Picture]:
+    def files(pattern: str) -> list[Path]:
+        return sorted(raw.glob(pattern))
+
+    for path in files("hazy/*/inria_person/*/PICTURES/*"):
+        yield Picture("validation" if "TEST" in path.parts[-3] else "inria", path, voc_boxes(path))
+    for path in files("countnet/*/ShanghaiTech_B/*/images/*"):
+        heads = loadmat(path.parents[1] / "ground-truth" / f"GT_{path.stem}.mat")["image_info"][0, 0][0, 0][0]
+        if len(heads) <= MOST_HEADS:
+            yield Picture("shanghaitech", path, side=1024)
+    originals = {path.name.split(".rf.")[0]: path for path in files("capston/*/*/images/*")}
+    for name, path in originals.items():
+        if not name.startswith("standing"):  # stretched too far, or on their sides
+            yield Picture("capston", path, yolo_boxes(path), aspect=4 / 3)
+    for path in files("openimages/*/person/train/images/*"):
+        yield Picture("openimages", path, yolo_boxes(path), 0.5, aspect=1.2)  # some boxes hold groups or statues
+    for path in files("person1/*/*/images/*")[::20]:
+        yield Picture("person1", path, yolo_boxes(path))
+    for path in files("hazy/*/hazy_person/*/PICTURES/*")[::2]:
+        yield Picture("hazy", path, voc_boxes(path), side=384)
+    yield from (Picture("mall", path) for path in files("countnet/*/Mall/frames/*")[::16])
+    yield from (Picture("brt", path) for path in files("brt/*/frame/*")[::6])
+    yield from (Picture("camvid", path) for path in files("camvid/CamVid/*/*.png")[::2] if "annot" not in path.parts[-2])
+    yield from (Picture("ccp", path, side=448) for path in files("ccp/photos/*")[1004::2])
+    for path in files("houses/*/*.jpg"):
+        house = int(path.name.split("_")[0])
+        yield Picture("empty" if house % 5 == 0 else "houses", path, side=512)
+
+
+def labelled(picture: Picture, teachers: Sequence[Finder]) -> tuple[np.ndarray, np.ndarray]:
+    image = read(picture.path)
+    sides = np.array((picture.aspect, 1) if picture.aspect else image.shape[1::-1])
+    width, height = (sides / sides.max() * min(picture.side, max(image.shape))).round().astype(int).tolist()
+    image = scaled(image, (width, height))
+    given = np.column_stack([picture.boxes * (width, height, width, height), np.full(len(picture.boxes), picture.votes)])
+    return image, agreed([given, *(opinion(teacher, image) for teacher in teachers)])
