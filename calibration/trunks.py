@@ -1,12 +1,12 @@
-"""The part of the encoder's graph that runs in INT8: its trunks.
+"""The part of a graph that runs in INT8: the encoder's trunks, or the detector's body.
 
 The parser stays in floating point. It is small, and rounding moves its hard mask, and the signature with it.
 """
 
 import onnx
 
-TRUNK_PREFIXES = ("branches.", "appearance.branch.")
-BETWEEN_CONVOLUTIONS = ("Add", "Clip", "MaxPool", "Relu")
+TRUNK_PREFIXES = ("branches.", "appearance.branch.", "detector.body.")
+BETWEEN_CONVOLUTIONS = ("Add", "Clip", "MaxPool", "Relu", "Resize")
 
 
 class Trunks:

@@ -86,6 +86,25 @@ def train_parser(arguments: Namespace) -> Result:
     return train_parser(masks, PARSER_RECIPE.override(arguments.set), arguments.out, arguments.max_steps)
 
 
+def train_detector(arguments: Namespace) -> Result:
+    from qareid.export.detector import calibrate_detector
+    from qareid.train.detection import scenes, task
+    from qareid.train.detection.teachers import model_labelled
+
+    config, person = task.RECIPE.override(arguments.set), arguments.person_class
+    if bool(arguments.unlabelled) != bool(arguments.teacher):
+        raise QaReidError("--unlabelled and --teacher go together")
+    sets = [scenes.labelled_scenes(folder, person) for folder in arguments.datasets]
+    validation = [scene for folder in arguments.validate for scene in scenes.labelled_scenes(folder, person)]
+    people = [path for folder in arguments.people for path in scenes.pictures_in(folder)]
+    sets += map(scenes.empty_scenes, arguments.empty)
+    sets += model_labelled(arguments.unlabelled, arguments.teacher, arguments.out / "labels")
+    result = task.train_detector(sets, validation, people, config, arguments.out, arguments.start, arguments.max_steps)
+    if is_first_process():
+        result["graph"] = str(calibrate_detector(Path(result["checkpoint"]), [each for one in sets for each in one]))
+    return result
+
+
 def ablate(arguments: Namespace) -> Result:
     from qareid.runtime.evaluation.datasets import load_dataset
     from qareid.train.ablation import ablate
@@ -110,12 +129,16 @@ def add_run_options(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--set", action="append", default=[], metavar="NAME=VALUE", help="change a setting; may be repeated"
     )
+
+
+def add_mask_options(parser: ArgumentParser) -> None:
+    add_run_options(parser)
     parser.add_argument("--masks", type=Path, metavar="DIR", help="your own label maps, in a tree like DATASET's")
     parser.add_argument("--labels", choices=["lip", "atr"], help="the labels that --masks uses")
 
 
 def add_model_options(parser: ArgumentParser) -> None:
-    add_run_options(parser)
+    add_mask_options(parser)
     parser.add_argument("--preset", choices=["paper", "edge"], default="edge", help="default: %(default)s")
     parser.add_argument("--parser", type=Path, metavar="FILE", help="from train-parser (default: the embedded one)")
 
@@ -137,8 +160,19 @@ def add_commands(commands: Any) -> None:
     add("--checkpoint", type=Path, metavar="FILE", help="of the gallery's model (default: the embedded one)")
     add("--max-steps", type=positive, metavar="N", help="default: 300")
 
-    add_run_options(parser := add_command(commands, "train-parser", "Train the human parser", train_parser))
+    add_mask_options(parser := add_command(commands, "train-parser", "Train the human parser", train_parser))
     parser.add_argument("dataset", type=Path, metavar="DATASET", help="Clothing Co-Parsing, or any images with --masks")
+
+    add_run_options(parser := add_command(commands, "train-detector", "Train the person detector", train_detector))
+    add = parser.add_argument
+    add("datasets", type=Path, nargs="*", metavar="DATASET", help="pictures with boxes, in YOLO's layout")
+    add("--person-class", type=int, default=0, metavar="N", help="in those labels (default: %(default)s)")
+    add("--from", dest="start", type=Path, metavar="FILE", help="fine-tune this checkpoint")
+    add("--empty", metavar="FOLDER", help="pictures with nobody in them", **many)
+    add("--people", metavar="FOLDER", help="people on transparent backgrounds, to paste in", **many)
+    add("--unlabelled", metavar="FOLDER", help="pictures for the teachers to label", **many)
+    add("--teacher", metavar="FILE", help="a graph that --detector takes, or Intel's .xml", **many)
+    add("--validate", metavar="DATASET", help="to choose the weights by (default: each folder's last tenth)", **many)
 
     about = "Train and measure each row of the paper's Tables 2 and 3"
     add_model_options(parser := add_command(commands, "ablate", about, ablate, show_ablation))

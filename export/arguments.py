@@ -26,7 +26,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     source.add_argument(
         "--bundle", type=Path, metavar="DIR", help="build engines from a bundle's graphs, without PyTorch"
     )
-    source.add_argument("--detector", choices=["detr"], help="export this person detector instead, for run --detector")
+    about = "a checkpoint from train-detector; or `detr`, to export that alone, for run --detector"
+    add("--detector", type=Path, metavar="FILE", help=about)
     add("--embedding", type=Path, metavar="FILE", help="write only the embedding model, for other trackers and servers")
     add("--target", choices=["auto", "cpu", "tensorrt", "tensorrt-rtx"], default="auto")
     add("--precision", choices=["fp32", "fp16", "int8"], help="default: int8, if there are ranges for it")
@@ -41,7 +42,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> dict[str, Any]:
     if arguments.embedding:
         return build_embedding(arguments)
-    if arguments.detector:
+    if arguments.detector == Path("detr"):
         from qareid.export.detr import export_detr
 
         return {"detector": str(export_detr((arguments.out or Path()) / "detr.onnx"))}

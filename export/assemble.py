@@ -4,18 +4,21 @@ import hashlib
 from pathlib import Path
 
 import numpy as np
-import onnx
+import torch
 
-from qareid.calibration.qdq import quantize_for_cpu, quantize_for_tensorrt
 from qareid.calibration.ranges import Ranges, calibration_images, measure_ranges
 from qareid.export import graphs
 from qareid.export.checks import check_graphs
-from qareid.export.half import to_half
+from qareid.export.detector import export_detector
+from qareid.export.precision import in_precision
 from qareid.runtime.errors import FileError
-from qareid.runtime.inference.bundle import Bundle, Manifest
+from qareid.runtime.inference.bundle import DETECTOR_GRAPH, Bundle, Manifest
 from qareid.runtime.inference.parity import REFERENCE_FILE, Outputs
 from qareid.runtime.support.progress import log
-from qareid.runtime.synthetic import render_crowd
+from qareid.runtime.synthetic import render_crowd, render_frames
+from qareid.runtime.tracking.parity import DETECTOR_REFERENCE
+from qareid.train.checkpoint import Checkpoint
+from qareid.train.detection.network import PersonDetector
 from qareid.train.model.network import QaReid
 
 REFERENCE_PEOPLE = 8
@@ -63,12 +66,6 @@ def assemble(
     return bundle
 
 
-def in_precision(encoder: onnx.ModelProto, target: str, precision: str, ranges: Ranges) -> onnx.ModelProto:
-    if precision == "int8":
-        return (quantize_for_cpu if target == "cpu" else quantize_for_tensorrt)(encoder, ranges)
-    return to_half(encoder) if precision == "fp16" else encoder
-
-
 def add_cpu_matcher(bundle: Bundle, model: QaReid) -> None:
     precision = bundle.manifest.precision
     if precision == "int8":
@@ -93,3 +90,17 @@ def add_gpu_matchers(bundle: Bundle, model: QaReid) -> None:
             model.shapes.cells, model.shapes.channels, precision, sm
         )
         bundle.add(f"matcher_sm{sm}.ptx", ptx.encode())
+
+
+def add_detector(bundle: Bundle, checkpoint: Path) -> None:
+    log("Exporting the detector")
+    model, notes = PersonDetector.load(checkpoint), Checkpoint.read(checkpoint, "detector").notes
+    target, precision = bundle.manifest.target, bundle.manifest.precision
+    if precision == "int8" and "ranges" not in notes:
+        raise FileError(checkpoint, "holds no INT8 ranges yet; let train-detector finish")
+    graph = in_precision(export_detector(model), target, precision, notes.get("ranges", {}))
+    bundle.add(DETECTOR_GRAPH, graph.SerializeToString())
+    frames = render_frames()
+    with torch.no_grad():
+        maps = {name: each.numpy() for name, each in model(torch.from_numpy(frames)).items()}
+    bundle.add(DETECTOR_REFERENCE, Outputs(frames, maps).to_bytes())

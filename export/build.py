@@ -14,9 +14,10 @@ from qareid.runtime.errors import FileError, QaReidError
 from qareid.runtime.inference.backends.choice import UNVERIFIED, verify_engines
 from qareid.runtime.inference.backends.cuda import Gpu, NoGpuError, UnsuitedGpuError
 from qareid.runtime.inference.backends.requirements import LIBRARIES
-from qareid.runtime.inference.bundle import DEFAULT_CHECKPOINT, MANIFEST, Bundle, replaced_folder
+from qareid.runtime.inference.bundle import DEFAULT_CHECKPOINT, DETECTOR_GRAPH, MANIFEST, Bundle, replaced_folder
 from qareid.runtime.inference.engine import Engine
 from qareid.runtime.support.progress import log
+from qareid.runtime.tracking.parity import check_detector
 
 
 def build(
@@ -30,10 +31,13 @@ def build(
     graphs_only: bool = False,
     verify: bool = True,
     out: Path | None = None,
+    detector: Path | None = None,
 ) -> dict[str, Any]:
     source = Bundle.open(bundle) if bundle else None
     if source and (calibration or precision not in (None, source.manifest.precision)):
         raise FileError(source.folder, "a bundle's precision and calibration are fixed; build from its checkpoint")
+    if source and detector:
+        raise FileError(source.folder, "a bundle's detector is fixed; build from its checkpoint")
     if source and target != "auto" and (target == "cpu") != (source.manifest.target == "cpu"):
         raise FileError(
             source.folder, f"its graphs are for {source.manifest.target}; build {target} from the checkpoint"
@@ -50,15 +54,19 @@ def build(
             built = source.copy_to(folder, engines=False)
             built.manifest.target, built.manifest.engines = target, {}
         else:
-            from qareid.export.assemble import assemble
+            from qareid.export.assemble import add_detector, assemble
 
             built = assemble(checkpoint or DEFAULT_CHECKPOINT, target, precision, calibration, folder, verify)
+            if detector:
+                add_detector(built, detector)
         mend_graphs(built)
         parity = built.manifest.parity
         # A device needs no ONNX Runtime, which aborts on some: its graphs have been checked, or its engines will be.
         is_covered = source and target != "cpu" and (gpu or parity["graphs"] != UNVERIFIED)
         if not is_covered:
             parity["graphs"] = check_graphs(built) if verify else UNVERIFIED
+            if DETECTOR_GRAPH in built.manifest.files:
+                parity["detector"] = check_detector(built) if verify else UNVERIFIED
         if target != "cpu":
             parity["engines"] = UNVERIFIED
         if builds_engines:

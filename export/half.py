@@ -30,7 +30,8 @@ def to_half(encoder: onnx.ModelProto) -> onnx.ModelProto:
 
     for node in model.graph.node:
         half = node.output[0] in in_trunks
-        node.input[:] = [name and as_seen_from(name, half) for name in node.input]
+        values = node.input[:1] if node.op_type == "Resize" else node.input[:]  # its scales are always FP32
+        node.input[: len(values)] = [name and as_seen_from(name, half) for name in values]
         if half:
             node.output[0] += "/fp16"
         nodes.append(node)

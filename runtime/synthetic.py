@@ -107,3 +107,15 @@ def render_camera_folder(folder: Path, people: int = 6) -> dict[Path, int]:
             path.write_bytes(encode_image(render_person(person, day, 2 * place + frame)[0]))
         truth[path] = person
     return truth
+
+
+def render_frames() -> np.ndarray:
+    """Two frames of 192 x 256, each with people of three heights."""
+    frames = np.stack([resize(backdrop(np.random.default_rng(seed)), 192, 256) for seed in range(2)])
+    for number, frame in enumerate(frames):
+        for person, (left, height) in enumerate([(10, 40), (60, 80), (150, 160)], 3 * number):
+            image, parts = render_person(person, 0, 0)
+            is_person = resize_labels(parts, height, height // 2)[..., None] > 0
+            place = frame[20 : 20 + height, left : left + height // 2]
+            np.copyto(place, resize(image, height, height // 2), where=is_person)
+    return frames

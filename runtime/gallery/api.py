@@ -95,7 +95,7 @@ class Gallery:
     ) -> RunResult:
         """Reads what is new in one source or several. With a live camera among them, it goes on until `stop` is set."""
         options = Options(None, again, trust_clock, on_event, stop, ray=ray)
-        return deque(self.start(folder, site, Finding(input, detector), retain_days, options), maxlen=1)[0]
+        return deque(self.start(folder, site, Finding(input, detector, self.engine), retain_days, options), maxlen=1)[0]
 
     def watch(
         self,
@@ -113,7 +113,7 @@ class Gallery:
     ) -> Generator[RunResult]:
         """Follows the sources until it is closed or `stop` is set. Yields as `run` after each look, with `backlog`."""
         options = Options(interval, again, trust_clock, on_event, stop)
-        return self.start(folder, site, Finding(input, detector), retain_days, options)
+        return self.start(folder, site, Finding(input, detector, self.engine), retain_days, options)
 
     def start(
         self, given: Sources, site: str | Path | None, finding: Finding, retain_days: float | None, options: Options
@@ -165,7 +165,7 @@ class Gallery:
         """A result for each person in each photo, or one for all with `same_person`. `report` names a page to write."""
         if top < 1:
             raise QaReidError("top must be 1 or more")
-        finding, cameras = Finding(input, detector), [cameras] if isinstance(cameras, str) else cameras
+        finding, cameras = Finding(input, detector, self.engine), [cameras] if isinstance(cameras, str) else cameras
         find = finding.lone_people_in if same_person else finding.everyone_in
         queries, searcher = find(as_list(photos)), self.searchers.get(self.engine, clothes)
         crops = encode_crops(self.engine.encode, queries)
@@ -186,7 +186,7 @@ class Gallery:
         self, name: str, photos: Photo | Sequence[Photo], input: str = "auto", detector: str | Path | None = None
     ) -> Person:
         """Adds photos under a name. An unnamed person whom they show takes that name."""
-        crops = encode_crops(self.engine.encode, Finding(input, detector).lone_people_in(as_list(photos)))
+        crops = encode_crops(self.engine.encode, Finding(input, detector, self.engine).lone_people_in(as_list(photos)))
         models.adopt_model(self.store, self.engine)
         with self.writing() as store:
             return list_people(store, enroll(store, self.engine, name, crops))[0]

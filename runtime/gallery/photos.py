@@ -12,7 +12,7 @@ import numpy as np
 
 from qareid.runtime.errors import FileError, QaReidError
 from qareid.runtime.gallery.readings import LooseCrop
-from qareid.runtime.inference.engine import is_rgb_image
+from qareid.runtime.inference.engine import Engine, is_rgb_image
 from qareid.runtime.inference.images import decode_image, read_bytes
 from qareid.runtime.inference.infrared import is_infrared
 from qareid.runtime.inference.signatures import Signatures
@@ -78,10 +78,10 @@ def encode_crops(encode: Callable[[list[np.ndarray]], Signatures], crops: list[L
 class Finding:
     """What stills are taken for, and the detector. Safe to share between threads."""
 
-    def __init__(self, input: str = "auto", detector: str | Path | None = None) -> None:
+    def __init__(self, input: str = "auto", detector: str | Path | None = None, engine: Engine | None = None) -> None:
         if input not in INPUTS:
             raise QaReidError(f"input must be one of {', '.join(INPUTS)}")
-        self.input, self.lock = cast(Input, input), Lock()
+        self.input, self.engine, self.lock = cast(Input, input), engine, Lock()
         self.chosen = Detector(detector) if detector else None
         self.loaded: Detector | DetectorMissingError | None = self.chosen
 
@@ -89,7 +89,7 @@ class Finding:
         """The default one is loaded with the first whole frame."""
         with self.lock:
             try:
-                self.loaded = self.loaded or Detector()
+                self.loaded = self.loaded or Detector.of(self.engine)
             except DetectorMissingError as error:
                 self.loaded = error  # one try at downloading is enough
         if isinstance(self.loaded, DetectorMissingError):

@@ -13,8 +13,9 @@ from qareid.runtime.inference.thresholds import Thresholds
 from qareid.runtime.support.files import atomic_file
 
 FORMAT_VERSION = 2
-MANIFEST = "manifest.json"
+MANIFEST, DETECTOR_GRAPH = "manifest.json", "detector.onnx"
 DEFAULT_CHECKPOINT = Path(__file__).parents[1] / "default" / "model.safetensors"
+DEFAULT_DETECTOR = DEFAULT_CHECKPOINT.with_name("detector.safetensors")
 DEFAULT_BUNDLE = Path(__file__).parents[1] / "default" / "bundle"
 
 

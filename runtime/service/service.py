@@ -53,7 +53,8 @@ class Service:
 
     def __init__(self, gallery: Gallery, settings: Settings) -> None:
         self.gallery, self.settings = gallery, settings
-        self.finding = cache(partial(Finding, detector=settings.detector))  # by `input`: a detector is slow to load
+        # By `input`: a detector is slow to load.
+        self.finding = cache(partial(Finding, detector=settings.detector, engine=gallery.engine))
         self.journal, self.closing, self.stack = Journal(), Event(), ExitStack()
         self.deeds = deque[Deed]()
         self.told = Counter(dict.fromkeys(EVENT_TYPES, 0))

@@ -97,7 +97,8 @@ def track(
     check_outputs(footage.source, out, video)
     site = site or Site()
     zones = site.zones_of(footage.camera)
-    tracker = Tracker(Detector(detector), (engine or Engine.load()).encode, zones)
+    engine = engine or Engine.load()
+    tracker = Tracker(Detector(detector) if detector else Detector.of(engine), engine.encode, zones)
     with ExitStack() as later:
         partial_video = video and later.enter_context(atomic_file(video))  # so that a bad path fails at once
         with atomic_file(out) as partial:

@@ -4,16 +4,18 @@ import hashlib
 from functools import cached_property
 from itertools import product
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, Self
 
 import numpy as np
 
 from qareid.runtime.errors import QaReidError
+from qareid.runtime.inference.bundle import DETECTOR_GRAPH, Bundle
+from qareid.runtime.inference.engine import Engine
 from qareid.runtime.support.files import atomic_file, cache_folder
 from qareid.runtime.support.progress import log
 from qareid.runtime.tracking.boxes import centres, lie_within, overlaps, sizes, widened, without_repeats
 from qareid.runtime.tracking.families import Levels
-from qareid.runtime.tracking.graph import Graph
+from qareid.runtime.tracking.graph import load_graph
 
 FASTESTDET_URL = (
     "https://raw.githubusercontent.com/dog-qiuqiu/FastestDet/"
@@ -90,8 +92,17 @@ class Detector:
 
     def __init__(self, path: str | Path | None = None) -> None:
         self.path = Path(path) if path else default_detector()
-        self.graph = Graph(self.path)
+        self.graph = load_graph(self.path)
         self.levels = self.graph.family.levels
+
+    @classmethod
+    def of(cls, engine: Engine | None) -> Self:
+        """The one in the engine's bundle, or the default if that has none."""
+        bundle = Bundle.open(engine.folder if engine else None)
+        if DETECTOR_GRAPH not in bundle.manifest.files:
+            return cls()
+        bundle.read(DETECTOR_GRAPH)  # refuses a damaged one
+        return cls(bundle.folder / DETECTOR_GRAPH)
 
     @cached_property
     def fingerprint(self) -> str:

@@ -16,6 +16,9 @@ type Found = tuple[np.ndarray, np.ndarray]  # boxes, and their scores as people
 STRIDES = ((8, 16, 32), (8, 16, 32, 64), (4, 8, 16, 32), (16, 32))  # of YOLO's grids
 MOST_FINAL_BOXES = 1000  # more rows than this are candidates, not the result of NMS
 POSE_VALUES, MASK_VALUES = 51, 32  # that follow the classes
+OWN_STRIDES = {"stride8": 8, "stride16": 16, "stride32": 32}  # the maps of qareid's detector
+OWN_PRIOR = 3  # cells: the side of a box whose logarithms are 0
+OWN_LEAST_LOGIT = -3
 PERSON = re.compile(r"person|people|pedestrian|human|worker", re.IGNORECASE)
 
 
@@ -27,6 +30,7 @@ class Levels(NamedTuple):
 
 USUAL_LEVELS = Levels(0.25, 0.45, 0.65)
 DETR_LEVELS = Levels(0.7, 0.9, 0.98)  # its softmax is sure of nearly everything
+OWN_LEVELS = Levels(0.2, 0.45, 0.7)
 FASTESTDET_LEVELS = Levels(0.5, 0.7, 0.8)
 
 
@@ -68,6 +72,18 @@ def if_best(classes: np.ndarray, person: int) -> np.ndarray:
 
 def first(outputs: Outputs) -> np.ndarray:
     return next(iter(outputs.values()))
+
+
+def own(outputs: Outputs) -> Found:
+    """Each cell has its box's offset and the logarithms of its sides, in cells, and then a logit."""
+    boxes, logits = [], []
+    for name, stride in OWN_STRIDES.items():
+        rows, columns = np.nonzero(outputs[name][0, 4] > OWN_LEAST_LOGIT)
+        cells = outputs[name][0, :, rows, columns]
+        middles = np.column_stack([columns, rows]) + 0.5 + cells[:, :2]
+        boxes.append(stride * corners(middles, OWN_PRIOR * np.exp(cells[:, 2:4].clip(max=6))))
+        logits.append(cells[:, 4])
+    return np.concatenate(boxes), sigmoid(np.concatenate(logits))
 
 
 def fastestdet(outputs: Outputs) -> Found:

@@ -1,5 +1,6 @@
 """Runs a detector's ONNX graph on one image. A graph that is not understood is refused as it loads."""
 
+from math import prod
 from pathlib import Path
 
 import cv2
@@ -8,11 +9,14 @@ import numpy as np
 from qareid.runtime.errors import FileError
 from qareid.runtime.inference.backends.cpu import Session
 from qareid.runtime.support.cores import CORES
-from qareid.runtime.tracking.families import Family, Found, Outputs, recognise
+from qareid.runtime.tracking.families import OWN_LEVELS, OWN_STRIDES, Family, Found, Outputs, own, recognise
+from qareid.runtime.tracking.parity import Run
 
 USUAL_SIDE = 640  # for a graph that leaves its size open
 DETR_SIDES = (800, 1333)  # the most for the shorter, and for the longer
 LETTERBOX_GREY = 114
+OWN_SIZE = (640, 360)  # qareid's detector sees about so many pixels of a frame, whatever its shape
+OWN_STEP = 32  # its sides are multiples of this
 TYPES = {"tensor(float)": np.float32, "tensor(float16)": np.float16, "tensor(int64)": np.int64}
 
 
@@ -30,13 +34,46 @@ def fixed(shape: list, open_sides: tuple[int, ...]) -> list[int]:
     ]
 
 
+class OwnGraph:
+    """qareid's detector. `run` is a session on the CPU, or anything else that gives the same maps."""
+
+    size, family = OWN_SIZE, Family(own, OWN_LEVELS)
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+
+    def scale_for(self, shape: tuple[int, ...]) -> float:
+        """By which a frame is seen. Its shorter side then needs no padding."""
+        short, long = sorted(shape[:2])
+        steps = (prod(OWN_SIZE) * short / long) ** 0.5 // OWN_STEP
+        return max(1, steps) * OWN_STEP / short
+
+    def boxes_in(self, image: np.ndarray) -> np.ndarray:
+        """Scored boxes in the pixels of an image that is seen as it is."""
+        margins = (0, -image.shape[0] % OWN_STEP, 0, -image.shape[1] % OWN_STEP)
+        boxes, scores = own(self.run({"images": cv2.copyMakeBorder(image, *margins, cv2.BORDER_CONSTANT)[None]}))
+        return np.column_stack([boxes, scores])[scores >= self.family.levels.weak]
+
+    def __call__(self, image: np.ndarray) -> np.ndarray:
+        """Boxes in shares of the image's size, with their scores."""
+        width, height = (round(side * self.scale_for(image.shape)) for side in image.shape[1::-1])
+        return self.boxes_in(scaled(image, (width, height))) / (width, height, width, height, 1)
+
+
+def load_graph(path: Path) -> OwnGraph | Graph:
+    try:
+        session = Session(str(path), CORES)  # type: ignore[arg-type]  # weights may lie beside the file
+    except Exception as error:  # ONNX Runtime's errors share no base
+        raise FileError(path, f"cannot be loaded as an ONNX detector ({error})") from error
+    is_own = session.inputs == ["images"] and session.outputs == list(OWN_STRIDES)
+    return OwnGraph(session) if is_own else Graph(path, session)
+
+
 class Graph:
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        try:
-            self.session = Session(str(path), CORES)  # type: ignore[arg-type]  # weights may lie beside the file
-        except Exception as error:  # ONNX Runtime's errors share no base
-            raise FileError(path, f"cannot be loaded as an ONNX detector ({error})") from error
+    """Another maker's."""
+
+    def __init__(self, path: Path, session: Session) -> None:
+        self.path, self.session = path, session
         self.image, *self.others = self.session.session.get_inputs()
         if len(self.image.shape) != 4 or fixed(self.image.shape, (3,) * 4)[1] != 3 or "float" not in self.image.type:
             raise self.refusal("its input is not N x 3 x H x W floats")

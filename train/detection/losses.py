@@ -3,7 +3,6 @@
 import torch
 from torch import Tensor
 from torch.nn import functional
-from torchvision.ops import complete_box_iou_loss
 
 from qareid.train.detection.boxes import PERSON, UNSURE, area, extents, shared_area
 
@@ -30,12 +29,19 @@ def assign(middles: Tensor, found: Tensor, logits: Tensor, labels: Tensor) -> tu
     return labels[..., :4].take_along_dim(owners.mT, 1), scores, is_unsure & (scores == 0)
 
 
+def box_loss(found: Tensor, true: Tensor) -> Tensor:
+    """Distance-IoU (Zheng et al., 2020). torchvision's would make a GPU wait for its masks."""
+    shared = shared_area(found, true)
+    hull = torch.maximum(found[..., 2:], true[..., 2:]) - torch.minimum(found[..., :2], true[..., :2])
+    apart = ((found - true)[..., :2] + (found - true)[..., 2:]) / 2
+    return 1 - shared / (area(found) + area(true) - shared) + apart.square().sum(-1) / (hull.square().sum(-1) + 1e-6)
+
+
 def detection_losses(middles: Tensor, found: Tensor, logits: Tensor, labels: Tensor) -> dict[str, Tensor]:
     boxes, scores, is_unsure = assign(middles, found, logits, labels)
-    boxes = torch.where(scores[..., None] > 0, boxes, found.detach())  # padding has no shape to compare with
     total = scores.sum().clamp(min=1)
     misses = functional.binary_cross_entropy_with_logits(logits, scores, reduction="none")
     return {
         "score": (misses * ~is_unsure).sum() / total,
-        "box": BOX_WEIGHT * (complete_box_iou_loss(found, boxes) * scores).sum() / total,
+        "box": BOX_WEIGHT * (box_loss(found, boxes) * scores).sum() / total,
     }

@@ -13,7 +13,7 @@ from qareid.train.checkpoint import Checkpoint, load_strictly
 from qareid.train.model.layers import conv_block
 
 BACKBONE = "mobilenetv4_conv_small.e2400_r224_in1k"
-STAGE_WIDTHS, PYRAMID_WIDTH = (64, 96, 128), 64
+STAGE_WIDTHS, PYRAMID_WIDTH = (64, 96, 128), 48
 ABREAST = 4  # pixels of a row that enter as one
 FIRST_LOGIT = -5.0  # few cells hold a person
 
@@ -28,7 +28,9 @@ def abreast(convolution: nn.Conv2d, norm: nn.BatchNorm2d, pixels: int) -> nn.Seq
     wide = nn.Conv2d(pixels * inputs, made * outputs, (3, 2), (2, 1), (1, 0), bias=False)
     wide.weight.data = torch.cat(shifted).detach().unflatten(3, (2, pixels)).movedim(4, 1).flatten(1, 2).contiguous()
     wide_norm = nn.BatchNorm2d(made * outputs)
-    wide_norm.load_state_dict({name: each.repeat(made) if each.ndim else each for name, each in norm.state_dict().items()})
+    wide_norm.load_state_dict(
+        {name: each.repeat(made) if each.ndim else each for name, each in norm.state_dict().items()}
+    )
     return nn.Sequential(nn.ZeroPad2d((1, 0, 0, 0)), wide, wide_norm, nn.ReLU(inplace=True))
 
 

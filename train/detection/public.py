@@ -1,4 +1,4 @@
-"""For maintainers: turns the public sets of docs/detector.md into the folders that the embedded detector learns from."""
+"""For maintainers: turns the public sets of docs/detector.md into the embedded detector's training folders."""
 
 from argparse import ArgumentParser
 from collections.abc import Iterator, Sequence
@@ -8,18 +8,27 @@ from xml.etree import ElementTree
 
 import cv2
 import numpy as np
+from PIL import Image
 from scipy.io import loadmat
 
+from qareid.runtime.inference.bundle import DEFAULT_CHECKPOINT
+from qareid.runtime.inference.images import find_images, resize, shrink
 from qareid.runtime.support.progress import progress
 from qareid.runtime.tracking.boxes import corners, without_repeats
 from qareid.runtime.tracking.detector import Finder
 from qareid.runtime.tracking.families import Levels
 from qareid.runtime.tracking.graph import scaled
+from qareid.train.data.masks import MaskFolder, person_box
+from qareid.train.data.parsing import parse
+from qareid.train.detection.scenes import CUT_OUT_HEIGHT, write_labels
 from qareid.train.detection.teachers import IntelDetector, agreed, opinion
+from qareid.train.model.network import QaReid
 from qareid.train.teaching.teachers import import_openvino
 
 NO_BOXES = np.empty((0, 4))
-LONGEST_SIDE, TEACHERS_SIDE = 640, 640
+LONGEST_SIDE, TEACHERS_SIDE = 640, 512
+QUALITY = 55
+CROP_STEPS = {"market/Market-1501-v15.09.15/bounding_box_train": 7, "cuhk03": 10, "cuhk01": 6}
 MOST_HEADS = 90  # in a frame of a crowd: DETR has 100 boxes to give
 
 
@@ -30,6 +39,7 @@ class Picture(NamedTuple):
     votes: float = 1.0  # for each of those
     aspect: float | None = None  # for a set that was stretched to squares
     side: int = LONGEST_SIDE
+    is_complete: bool = False  # everyone has a box, so it needs no teachers
 
 
 class QuickDetr:
@@ -79,20 +89,22 @@ def pictures(raw: Path) -> Iterator[Picture]:
     originals = {path.name.split(".rf.")[0]: path for path in files("capston/*/*/images/*")}
     for name, path in originals.items():
         if not name.startswith("standing"):  # stretched too far, or on their sides
-            yield Picture("capston", path, yolo_boxes(path), aspect=4 / 3)
+            yield Picture("capston", path, yolo_boxes(path), aspect=4 / 3, side=512)
     for path in files("openimages/*/person/train/images/*"):
         yield Picture("openimages", path, yolo_boxes(path), 0.5, aspect=1.2)  # some boxes hold groups or statues
     for path in files("person1/*/*/images/*")[::20]:
-        yield Picture("person1", path, yolo_boxes(path))
+        yield Picture("person1", path, yolo_boxes(path), is_complete=True)
     for path in files("hazy/*/hazy_person/*/PICTURES/*")[::2]:
         yield Picture("hazy", path, voc_boxes(path), side=384)
     yield from (Picture("mall", path) for path in files("countnet/*/Mall/frames/*")[::16])
     yield from (Picture("brt", path) for path in files("brt/*/frame/*")[::6])
-    yield from (Picture("camvid", path) for path in files("camvid/CamVid/*/*.png")[::2] if "annot" not in path.parts[-2])
+    yield from (
+        Picture("camvid", path) for path in files("camvid/CamVid/*/*.png")[::2] if "annot" not in path.parts[-2]
+    )
     yield from (Picture("ccp", path, side=448) for path in files("ccp/photos/*")[1004::2])
     for path in files("houses/*/*.jpg"):
         house = int(path.name.split("_")[0])
-        yield Picture("empty" if house % 5 == 0 else "houses", path, side=512)
+        yield Picture("empty" if house % 5 == 0 else "houses", path, side=512, is_complete=True)
 
 
 def labelled(picture: Picture, teachers: Sequence[Finder]) -> tuple[np.ndarray, np.ndarray]:
@@ -100,5 +112,54 @@ def labelled(picture: Picture, teachers: Sequence[Finder]) -> tuple[np.ndarray, 
     sides = np.array((picture.aspect, 1) if picture.aspect else image.shape[1::-1])
     width, height = (sides / sides.max() * min(picture.side, max(image.shape))).round().astype(int).tolist()
     image = scaled(image, (width, height))
-    given = np.column_stack([picture.boxes * (width, height, width, height), np.full(len(picture.boxes), picture.votes)])
-    return image, agreed([given, *(opinion(teacher, image) for teacher in teachers)])
+    given = np.column_stack(
+        [picture.boxes * (width, height, width, height), np.full(len(picture.boxes), picture.votes)]
+    )
+    return image, agreed([given, *(opinion(teacher, image) for teacher in teachers if not picture.is_complete)])
+
+
+def cut_outs(raw: Path) -> Iterator[np.ndarray]:
+    """RGBA people: CCP's by its masks, and those of re-identification sets by the embedded parser."""
+    ccp = MaskFolder.of_ccp(raw / "ccp")
+    for path in find_images(ccp.images):
+        if ccp.path_for(path).exists():
+            parts = ccp.parts(path)
+            person = np.dstack([resize(read(path), *parts.shape), 255 * (parts > 0).astype(np.uint8)])
+            yield shrink(person[person_box(parts)], CUT_OUT_HEIGHT)
+    paths = [path for name, step in CROP_STEPS.items() for path in find_images(raw / name)[::step]]
+    for path, parts in zip(paths, parse(paths, QaReid.load(DEFAULT_CHECKPOINT).encoder.parser), strict=True):
+        _, pieces, stats, _ = cv2.connectedComponentsWithStats((parts > 0).astype(np.uint8))
+        piece = 1 + stats[1:, cv2.CC_STAT_AREA].argmax() if len(stats) > 1 else 0
+        _, _, width, height, pixels = stats[piece]
+        is_whole = (
+            height > 0.8 * len(parts) and 0.45 < pixels / (width * height) < 0.8 and pixels > 0.97 * (parts > 0).sum()
+        )
+        if is_whole:
+            opacity = cv2.GaussianBlur(255 * (pieces == piece).astype(np.uint8), (3, 3), 0)
+            yield cv2.resize(
+                np.dstack([resize(read(path), *parts.shape), opacity]), (52, 128), interpolation=cv2.INTER_AREA
+            )
+
+
+def save(out: Path, name: str, image: np.ndarray, boxes: np.ndarray | None = None) -> None:
+    out.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(shrink(image, LONGEST_SIDE)).save(out / f"{name}.webp", quality=QUALITY)
+    if boxes is not None:
+        write_labels(out / f"{name}.txt", boxes, image.shape)
+
+
+def prepare(raw: Path, detr: Path, intel: Path, out: Path) -> None:
+    teachers: list[Finder] = [QuickDetr(detr), IntelDetector(intel)]
+    for number, picture in enumerate(progress(list(pictures(raw)), "Labelling")):
+        save(out / picture.folder, f"{number:05}", *labelled(picture, teachers))
+    for number, person in enumerate(cut_outs(raw)):
+        save(out / "people", f"{number:05}", person)
+
+
+if __name__ == "__main__":
+    parser = ArgumentParser("python -m qareid.train.detection.public", description=__doc__)
+    parser.add_argument("raw", type=Path, help="with each set in a folder of its own")
+    parser.add_argument("detr", type=Path, help="detr.onnx")
+    parser.add_argument("intel", type=Path, help="person-detection-retail-0013.xml")
+    parser.add_argument("out", type=Path)
+    prepare(**vars(parser.parse_args()))

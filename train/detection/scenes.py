@@ -13,7 +13,8 @@ from torch import Tensor
 from qareid.runtime.errors import FileError, QaReidError
 from qareid.runtime.inference.images import checked_header, find_images, read_bytes, read_image
 from qareid.runtime.support.cores import on_all_cores
-from qareid.runtime.tracking.boxes import corners
+from qareid.runtime.support.files import atomic_file
+from qareid.runtime.tracking.boxes import centres, corners, sizes
 from qareid.runtime.tracking.graph import scaled
 from qareid.train.detection.boxes import MOST_BOXES, PERSON, UNSURE
 
@@ -61,16 +62,20 @@ def read_labels(path: Path, person: int = 0) -> np.ndarray:
     return np.array(boxes, float).reshape(-1, 5).clip(0, 1)
 
 
-def write_labels(path: Path, boxes: np.ndarray) -> None:
-    rows = np.column_stack([(boxes[:, :2] + boxes[:, 2:4]) / 2, boxes[:, 2:4] - boxes[:, :2], boxes[:, 4]])
-    path.write_text("".join("0 {:.4f} {:.4f} {:.4f} {:.4f} {:.0f}\n".format(*row) for row in rows))
+def write_labels(path: Path, boxes: np.ndarray, shape: tuple[int, ...]) -> None:
+    """Of boxes in the pixels of a picture with that shape."""
+    rows = np.column_stack([centres(boxes) / shape[1::-1], sizes(boxes) / shape[1::-1], boxes[:, 4]])
+    with atomic_file(path) as partial:
+        partial.write_text("".join("0 {:.4f} {:.4f} {:.4f} {:.4f} {:.0f}\n".format(*row) for row in rows))
 
 
 def labelled_scenes(folder: Path, person: int = 0) -> list[Scene]:
     """As in YOLO's layout, a picture with no label file shows nobody."""
     files = {path: label_file(path) for path in pictures_in(folder)}
     if not any(files.values()):
-        raise FileError(folder, "has no YOLO label files; pass it with --unlabelled, or with --empty if nobody is in it")
+        raise FileError(
+            folder, "has no YOLO label files; pass it with --unlabelled, or with --empty if nobody is in it"
+        )
     return [Scene(path, read_labels(file, person) if file else np.empty((0, 5))) for path, file in files.items()]
 
 

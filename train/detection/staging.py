@@ -33,7 +33,9 @@ class Dice:
         return self.between(0, 1, *shape) < rate
 
 
-def place(shelf: Shelf, scales: Tensor, middles: Tensor, side: int, tilt: float, shrink: int = 1) -> tuple[Tensor, Tensor]:
+def place(
+    shelf: Shelf, scales: Tensor, middles: Tensor, side: int, tilt: float, shrink: int = 1
+) -> tuple[Tensor, Tensor]:
     """Each picture scaled, tilted and perhaps mirrored, with its middle at that point of a square. Also its boxes."""
     dice = Dice(scales)
     angles, mirror = dice.between(-tilt, tilt), 1 - 2.0 * dice.chance(0.5)
@@ -104,10 +106,14 @@ def behind_things(images: Tensor, boxes: Tensor) -> tuple[Tensor, Tensor]:
     things = torch.cat([counter, pole], 1)[..., None]
     columns, rows = ((steps > things[:, :, axis]) & (steps < things[:, :, axis + 2]) for axis in (0, 1))
     is_hidden = (rows[..., None] & columns[:, :, None]).any(1, keepdim=True)
-    patch = images.roll(1, 0)[..., side // 2 :, side // 2 :][..., : side // 16, : side // 16]  # too small to hold anyone
+    patch = images.roll(1, 0)[..., side // 2 :, side // 2 :][
+        ..., : side // 16, : side // 16
+    ]  # too small to hold anyone
     images = torch.where(is_hidden, patch.mT.repeat(1, 1, 16, 16), images)
 
-    is_behind = (boxes[..., 0] >= counter[..., 0]) & (boxes[..., 2] <= counter[..., 2]) & (boxes[..., 3] <= counter[..., 3])
+    is_behind = (
+        (boxes[..., 0] >= counter[..., 0]) & (boxes[..., 2] <= counter[..., 2]) & (boxes[..., 3] <= counter[..., 3])
+    )
     covered = shared_area(boxes, counter) + shared_area(boxes, pole)
     boxes = doubted(boxes, covered > (1 - LEAST_SHOWN) * area(boxes))
     boxes[..., 3] = torch.where(is_behind, boxes[..., 3].minimum(counter[..., 1]), boxes[..., 3])

@@ -1,18 +1,25 @@
 """Larger detectors that label frames, and how their opinions become labels."""
 
+import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 
 import cv2
 import numpy as np
 
+from qareid.runtime.errors import FileError
+from qareid.runtime.inference.images import read_bytes, read_image
+from qareid.runtime.support.progress import progress
 from qareid.runtime.tracking.boxes import overlaps, sizes, without_repeats
 from qareid.runtime.tracking.detector import Detector, Finder
 from qareid.runtime.tracking.families import Levels
-from qareid.train.teaching.teachers import import_openvino
+from qareid.train.detection.scenes import Scene, pictures_in, read_labels, write_labels
+from qareid.train.devices import first_process_first
+from qareid.train.teaching.teachers import import_openvino, teacher_digest
 
 VOTES = (0.25, 0.5, 1.0)  # for a weak, a sure and a certain box
 ENOUGH_VOTES = 0.75
+PART_OF_OTHERS = 0.9  # an unsure box that lies so far within people is no one else
 SAME_PERSON = 0.5  # overlap
 
 
@@ -34,6 +41,8 @@ class IntelDetector:
 
 
 def load_teacher(path: Path) -> Finder:
+    if not path.is_file():
+        raise FileError(path, "no such file")
     return IntelDetector(path) if path.suffix == ".xml" else Detector(path)
 
 
@@ -60,4 +69,22 @@ def agreed(opinions: Sequence[np.ndarray]) -> np.ndarray:
             match[:4] += (box[:4] - match[:4]) * box[4] / match[4]
             free[index] = False
         pooled = np.vstack([pooled, *newcomers])
-    return np.column_stack([pooled[:, :4], pooled[:, 4] >= ENOUGH_VOTES])
+    is_sure = pooled[:, 4] >= ENOUGH_VOTES
+    is_part = overlaps(pooled, pooled[is_sure])[1].sum(1) > PART_OF_OTHERS
+    return np.column_stack([pooled[:, :4], is_sure])[is_sure | ~is_part]
+
+
+def model_labelled(folders: Sequence[Path], teachers: Sequence[Path], cache: Path) -> list[list[Scene]]:
+    """Each folder's pictures. Their labels are kept, so that a run resumes without the wait."""
+    finders, digests = list(map(load_teacher, teachers)), "".join(map(teacher_digest, teachers)).encode()
+
+    def scene(path: Path) -> Scene:
+        file = cache / f"{hashlib.sha256(digests + read_bytes(path)).hexdigest()[:16]}.txt"
+        if not file.exists():
+            frame = read_image(path)
+            cache.mkdir(parents=True, exist_ok=True)
+            write_labels(file, agreed([opinion(finder, frame) for finder in finders]), frame.shape)
+        return Scene(path, read_labels(file))
+
+    with first_process_first():
+        return [list(map(scene, progress(pictures_in(folder), "Labelling"))) for folder in folders]
