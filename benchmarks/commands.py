@@ -93,7 +93,7 @@ def main() -> None:
     parser.add_argument("--clip", type=Path, help="read as it is, and played ten times over")
     arguments, table = parser.parse_args(), Table()
     table.add("`--help`", "--help", repeats=5)
-    start_to_exit(*QAREID, "bench", "--seconds", 0)  # compiles the modules
+    start_to_exit(sys.executable, "-c", "import qareid.runtime.gallery.run, onnxruntime, av")  # compiles them
     with tempfile.TemporaryDirectory() as scratch:
         if arguments.crops:
             if len(paths := find_images(arguments.crops)) < max(arguments.counts):

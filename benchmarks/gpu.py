@@ -14,7 +14,7 @@ import torch
 from qareid.export.gpu.ptx import compile_ptx
 from qareid.export.verify import verify
 from qareid.runtime import Engine, QaReidError
-from qareid.runtime.bench import bench
+from qareid.runtime.bench import engine_figures
 from qareid.runtime.inference.backends.cuda import Gpu, NoGpuError
 from qareid.runtime.inference.backends.requirements import LIBRARIES
 from qareid.runtime.inference.bundle import Bundle
@@ -109,7 +109,7 @@ def check_engines(target: str) -> int:
     for preset, precision in product(PRESETS, ("fp16", "int8")):
         try:
             bundle = bundle_of(preset, precision, target)
-            parity, speed = verify(bundle)["parity"], bench(Engine.load(bundle))
+            parity, speed = verify(bundle)["parity"], engine_figures(Engine.load(bundle))
         except QaReidError as error:
             print(f"FAILED {preset} {precision} on {target}: {error}")
             failures += 1

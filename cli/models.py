@@ -63,7 +63,7 @@ def calibrate(arguments: Namespace) -> Result:
 def bench(arguments: Namespace) -> Result:
     from qareid.runtime.bench import bench
 
-    return bench(runtime.Engine.load(arguments.bundle), arguments.seconds)
+    return bench(runtime.Engine.load(arguments.bundle), arguments.seconds, arguments.detector)
 
 
 def doctor(arguments: Namespace) -> Result:
@@ -114,6 +114,7 @@ def add_commands(commands: Any) -> None:
     )
     parser.add_argument("--out", type=Path, metavar="DIR", help="default: the --bundle folder, or ./bundle")
 
-    parser = add_command(commands, "bench", "Measure a bundle's speed on this machine", bench)
+    parser = add_command(commands, "bench", "Measure this machine's speed, and how many cameras it carries", bench)
     add_bundle(parser)
+    parser.add_argument("--detector", type=Path, metavar="FILE", help="as for run")
     parser.add_argument("--seconds", type=float, default=1.0, help="per measurement (default: %(default)s)")

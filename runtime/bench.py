@@ -1,7 +1,8 @@
-"""A bundle's latency, throughput and memory on this machine."""
+"""A bundle's latency, throughput and memory on this machine, and the cameras that it carries."""
 
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,6 @@ from qareid.runtime.synthetic import render_crowd
 
 BATCH_SIZES = (1, 4, 16, 64)
 MATCH_SHAPE = (32, 1024)
-CROPS_PER_CAMERA = 5  # a second
 
 
 def timings(work: Callable[[], object], seconds: float, fewest: int = 5) -> list[float]:
@@ -27,7 +27,15 @@ def timings(work: Callable[[], object], seconds: float, fewest: int = 5) -> list
     return times
 
 
-def bench(engine: Engine, seconds: float = 1.0) -> dict[str, Any]:
+def bench(engine: Engine, seconds: float = 1.0, detector: str | Path | None = None) -> dict[str, Any]:
+    from qareid.runtime.capacity import cameras_carried  # late, so that `timings` comes without PyAV
+    from qareid.runtime.tracking.detector import Detector
+
+    finder = Detector(detector) if detector else Detector.of(engine)
+    return engine_figures(engine, seconds) | {"cameras": cameras_carried(engine, finder, 2 * seconds)}
+
+
+def engine_figures(engine: Engine, seconds: float = 1.0) -> dict[str, Any]:
     crops = render_crowd(22)
     signatures, jpeg = engine.encode(crops), encode_image(crops[0])
     queries, gallery = (signatures[np.arange(count) % len(crops)] for count in MATCH_SHAPE)
@@ -44,12 +52,10 @@ def bench(engine: Engine, seconds: float = 1.0) -> dict[str, Any]:
         "match": lambda: engine.match(queries[:1], gallery[:SHORTLIST]),
     }
     latency = {stage: percentiles(timings(work, seconds)) for stage, work in stages.items()}
-    crop_ms = latency["decode"]["p50"] + 1000 / max(1, *throughput.values()) + latency["match"]["p50"]
     return {
         "engine": engine.describe(),
         "latency_ms": latency,
         "crops_per_second": throughput,
         "pairs_per_second": pairs,
         "peak_memory_mb": peak_memory_mb(),
-        "cameras": {"count": int(1000 / crop_ms / CROPS_PER_CAMERA), "crops_per_second_each": CROPS_PER_CAMERA},
     }

@@ -40,8 +40,8 @@ SCALERS = Scalers()
 
 
 class VideoPicture:
-    def __init__(self, frame: VideoFrame, stream: VideoStream) -> None:
-        aspect = float(stream.sample_aspect_ratio or stream.codec_context.sample_aspect_ratio or 1)
+    def __init__(self, frame: VideoFrame, stream: VideoStream | None = None) -> None:
+        aspect = float(stream.sample_aspect_ratio or stream.codec_context.sample_aspect_ratio or 1) if stream else 1
         width = max(1, round(frame.width * aspect)) if 1 / 4 <= aspect <= 4 else frame.width
         self.frame, self.turns = frame, round(frame.rotation / 90) % 4
         self.shape = (width, frame.height) if self.turns % 2 else (frame.height, width)

@@ -9,6 +9,7 @@ from qareid.runtime.inference.backends import cpu
 from qareid.runtime.inference.bundle import DEFAULT_BUNDLE, replaced_folder
 from qareid.runtime.synthetic import render_crowd
 
+from blobs import save_blob_detector
 from helpers import crop, oracle_maxima, qareid
 
 
@@ -101,8 +102,9 @@ def test_a_bundle_survives_a_build_that_died_while_replacing_it(tmp_path, engine
     assert Engine.load(tmp_path / "bundle").fingerprint == engine.fingerprint
 
 
-def test_bench_reports_every_stage():
-    result = qareid("bench", "--seconds", 0)
+def test_bench_reports_every_stage(tmp_path):
+    result = qareid("bench", "--seconds", 0, "--detector", save_blob_detector(tmp_path / "blobs.onnx"))
+    assert list(result["cameras"]) == ["count", "busy", "decoding_alone", "each"]
     assert list(result["latency_ms"]) == ["decode", "encode", "match"]
     assert all(0 < ms["p50"] <= ms["p95"] <= ms["p99"] for ms in result["latency_ms"].values())
     assert list(result["crops_per_second"]) == ["1", "4", "16", "64"]
