@@ -213,8 +213,8 @@ class ICudaEngine:
         return onnx.helper.tensor_dtype_to_np_dtype(self._tensors[name][0])
 
     def get_tensor_profile_shape(self, name, profile_index):
-        batch, *rest = self._tensors[name][1]
-        return [(size, *rest) for size in self._header["profiles"][profile_index][batch]]
+        profile = self._header["profiles"][profile_index]
+        return list(zip(*(profile.get(dim, [dim] * 3) for dim in self._tensors[name][1]), strict=True))
 
     def create_execution_context(self):
         return IExecutionContext(self)
@@ -231,11 +231,12 @@ class IExecutionContext:
     def set_input_shape(self, name, shape):
         least, _, most = self._engine.get_tensor_profile_shape(name, self._profile)
         self._shapes[name] = shape
-        return least <= shape <= most and shape[1:] == most[1:]
+        return all(low <= side <= high for low, side, high in zip(least, shape, most, strict=True))
 
     def get_tensor_shape(self, name):
-        sizes = {self._engine._tensors[each][1][0]: shape[0] for each, shape in self._shapes.items()}
-        return tuple(sizes.get(dim, dim) for dim in self._engine._tensors[name][1])
+        tensors = self._engine._tensors
+        sizes = {dim: side for each, shape in self._shapes.items() for dim, side in zip(tensors[each][1], shape, strict=True)}
+        return tuple(int(eval(dim, sizes)) if isinstance(dim, str) else dim for dim in tensors[name][1])  # "height/8"
 
     def set_tensor_address(self, name, memory):
         self._addresses[name] = memory

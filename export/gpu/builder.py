@@ -34,8 +34,9 @@ def build_engine(
     shapes = {each.name: each.type.tensor_type.shape.dim for each in onnx.load(graph).graph.input}
     ranges = [trt.Profile() for _ in profiles]
     for profile, sizes in zip(ranges, profiles, strict=True):
-        for name, (batch, *rest) in shapes.items():
-            profile.add(name, *((size, *(dim.dim_value for dim in rest)) for size in sizes[batch.dim_param]))
+        for name, dims in shapes.items():
+            spans = [sizes[dim.dim_param] if dim.dim_param else [dim.dim_value] * 3 for dim in dims]
+            profile.add(name, *zip(*spans, strict=True))
     settings = {"profiles": ranges, "load_timing_cache": timing_cache}
     if target == "tensorrt-rtx":
         config = CreateConfigRTX(compute_capabilities=[divmod(sm, 10)] if sm else None, **settings)

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from importlib import import_module
+from math import prod
 from threading import RLock
 from typing import Any
 
@@ -12,6 +13,7 @@ import numpy as np
 
 from qareid.runtime.errors import QaReidError
 from qareid.runtime.inference.backends.requirements import LIBRARIES, obstacle
+from qareid.runtime.support.cores import blocks
 
 
 class NoGpuError(QaReidError):
@@ -88,7 +90,7 @@ class Gpu:
 
 
 class Plan:
-    """An engine in one of its profiles. Every method needs the GPU to be current."""
+    """An engine in one of its profiles. `run` and what it calls need the GPU to be current."""
 
     def __init__(self, gpu: Gpu, engine: Any, profile: int = 0) -> None:
         self.gpu, self.engine, self.context = gpu, engine, engine.create_execution_context()
@@ -110,6 +112,11 @@ class Plan:
         # The host fills one slot and empties its results while the GPU works on the other.
         self.slots = [({name: pinned(name) for name in names}, gpu.cuda.Event()) for _ in range(2)]
         self.device = {name: gpu.cuda.mem_alloc(buffer.nbytes) for name, buffer in self.slots[0][0].items()}
+
+    def run_in_batches(self, images: np.ndarray, size: int) -> dict[str, np.ndarray]:
+        with self.gpu.current():
+            results = list(self.run({"images": images[block]} for block in blocks(len(images), size)))
+        return {name: np.concatenate([result[name] for result in results]) for name in results[0]}
 
     def set_shape(self, name: str, shape: tuple[int, ...]) -> None:
         if self.shapes.get(name) != shape:
@@ -141,17 +148,22 @@ class Plan:
             if isinstance(value := job[name], int):
                 addresses[name] = value
                 continue
-            batch = host[name][: max(len(value), self.limits[name][0][0])]
-            batch[: len(value)], batch[len(value) :] = np.ascontiguousarray(value).view(batch.dtype), 0
+            value = np.ascontiguousarray(value).view(host[name].dtype)
+            batch = front(host[name], (max(len(value), self.limits[name][0][0]), *value.shape[1:]))
+            batch[: len(value)], batch[len(value) :] = value, 0
             self.set_shape(name, batch.shape)
             cuda.memcpy_htod_async(self.device[name], batch, stream)
         for name, address in addresses.items():
             require(self.context.set_tensor_address(name, address), f"bind {name}")
         require(self.context.execute_async_v3(stream.handle), "run an engine")
-        outputs = {name: host[name][: self.context.get_tensor_shape(name)[0]] for name in self.outputs}
+        outputs = {name: front(host[name], tuple(self.context.get_tensor_shape(name))) for name in self.outputs}
         for name, buffer in outputs.items():
             cuda.memcpy_dtoh_async(buffer, self.device[name], stream)
         return outputs
+
+
+def front(buffer: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    return buffer.reshape(-1)[: prod(shape)].reshape(shape)
 
 
 def require(succeeded: bool, action: str) -> None:

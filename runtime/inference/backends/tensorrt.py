@@ -44,9 +44,7 @@ class TensorRtBackend:
         raise FileError(self.bundle.folder / name, f"{problem}; {self.bundle.remedy(name)}")
 
     def encode(self, images: np.ndarray) -> dict[str, np.ndarray]:
-        with self.gpu.current():
-            results = list(self.encoder.run({"images": images[block]} for block in blocks(len(images), ENCODER_BATCH)))
-        return {name: np.concatenate([result[name] for result in results]) for name in results[0]}
+        return self.encoder.run_in_batches(images, ENCODER_BATCH)
 
     def match(self, queries: Signatures, gallery: Signatures, output: str) -> np.ndarray:
         try:
