@@ -235,7 +235,9 @@ class IExecutionContext:
 
     def get_tensor_shape(self, name):
         tensors = self._engine._tensors
-        sizes = {dim: side for each, shape in self._shapes.items() for dim, side in zip(tensors[each][1], shape, strict=True)}
+        sizes = {
+            dim: side for each, shape in self._shapes.items() for dim, side in zip(tensors[each][1], shape, strict=True)
+        }
         return tuple(int(eval(dim, sizes)) if isinstance(dim, str) else dim for dim in tensors[name][1])  # "height/8"
 
     def set_tensor_address(self, name, memory):

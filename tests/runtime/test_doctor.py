@@ -73,5 +73,5 @@ def test_what_to_install_follows_the_driver_and_the_board(tmp_path, monkeypatch)
     assert checks.jetson_release() == "36.4.3"
     assert checks.check_target("tensorrt", {"cuda": 12060}, None)["remedy"].endswith("tensorrt-cu12")
     assert checks.check_target("tensorrt", {"cuda": 13000}, None)["remedy"] == "pip install '.[tensorrt]'"
-    assert "building.md#jetson" in checks.check_target("tensorrt", {"cuda": 12060}, "36.4.3")["remedy"]
+    assert "docs/jetson.md" in checks.check_target("tensorrt", {"cuda": 12060}, "36.4.3")["remedy"]
     assert "--gpus all" in checks.check_driver({"cuda": 13000, "status": 100}, None)["remedy"]

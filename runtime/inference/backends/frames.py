@@ -6,7 +6,6 @@ import numpy as np
 
 from qareid.runtime.inference.backends.cuda import Plan
 from qareid.runtime.support.batching import Batcher
-from qareid.runtime.support.cores import blocks
 
 FRAME_BATCH = 8
 LONGEST_SIDE = 1024

@@ -8,7 +8,7 @@ DRIVERS = {12: 535, 13: 580}  # the first for each CUDA
 PACKAGED_FOR_CUDA_13 = ("11.2.", "11.3.", "11.4.")  # only their wheels on PyPI come for CUDA 12 too
 FIRST_WITH_PLUGINS = (10, 9)  # those compiled ahead of time
 JETSONS = (87, 110)  # Orin's and Thor's compute capabilities
-JETSON_RECIPE = "follow docs/building.md#jetson for this JetPack"
+JETSON_RECIPE = "follow docs/jetson.md for this JetPack"
 
 
 def release(version: str) -> tuple[int, ...]:
