@@ -13,10 +13,10 @@ from qareid.export.detector import export_detector
 from qareid.export.precision import in_precision
 from qareid.runtime.errors import FileError
 from qareid.runtime.inference.bundle import DETECTOR_GRAPH, Bundle, Manifest
+from qareid.runtime.inference.detector_parity import DETECTOR_REFERENCE
 from qareid.runtime.inference.parity import REFERENCE_FILE, Outputs
 from qareid.runtime.support.progress import log
 from qareid.runtime.synthetic import render_crowd, render_frames
-from qareid.runtime.tracking.parity import DETECTOR_REFERENCE
 from qareid.train.checkpoint import Checkpoint
 from qareid.train.detection.network import PersonDetector
 from qareid.train.model.network import QaReid

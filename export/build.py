@@ -9,15 +9,15 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from qareid.export.checks import check_graphs, mend_graphs
+from qareid.export.checks import Widened, check_graphs, mend_graphs
 from qareid.runtime.errors import FileError, QaReidError
 from qareid.runtime.inference.backends.choice import UNVERIFIED, verify_engines
 from qareid.runtime.inference.backends.cuda import Gpu, NoGpuError, UnsuitedGpuError
 from qareid.runtime.inference.backends.requirements import LIBRARIES
 from qareid.runtime.inference.bundle import DEFAULT_CHECKPOINT, DETECTOR_GRAPH, MANIFEST, Bundle, replaced_folder
+from qareid.runtime.inference.detector_parity import check_detector
 from qareid.runtime.inference.engine import Engine
 from qareid.runtime.support.progress import log
-from qareid.runtime.tracking.parity import check_detector
 
 
 def build(
@@ -66,9 +66,10 @@ def build(
         if not is_covered:
             parity["graphs"] = check_graphs(built) if verify else UNVERIFIED
             if DETECTOR_GRAPH in built.manifest.files:
-                parity["detector"] = check_detector(built) if verify else UNVERIFIED
+                parity["detector"] = check_detector(Widened(folder, built.manifest)) if verify else UNVERIFIED
         if target != "cpu":
             parity["engines"] = UNVERIFIED
+            parity.pop("detector_engine", None)
         if builds_engines:
             from qareid.export.gpu.engines import build_engines
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from qareid.runtime.errors import FileError
 from qareid.runtime.inference.backends.cpu import CpuBackend
-from qareid.runtime.inference.bundle import DEFAULT_CHECKPOINT, Bundle
+from qareid.runtime.inference.bundle import DEFAULT_CHECKPOINT, DETECTOR_GRAPH, Bundle
+from qareid.runtime.inference.detector_parity import check_detector
 from qareid.runtime.inference.engine import Engine
 from qareid.runtime.inference.images import find_images, read_image, resize
 from qareid.runtime.inference.parity import LIMITS, Outputs, check_parity, reference_outputs, worst
@@ -30,11 +31,13 @@ def verify(folder: Path | None, checkpoint: Path | None = None, images: Path | N
     if isinstance(engine.backend, CpuBackend) and engine.backend.kernel:  # which long jobs change to
         engine.backend.warm_up()
         figures = worst([figures, check_parity(engine, reference)])
+    has_detector = DETECTOR_GRAPH in bundle.manifest.files
     return {
         "engine": engine.describe(),
         "images": len(reference.images),
         "parity": figures,
         "limits": LIMITS[engine.precision],
+        "detector": check_detector(bundle, engine.detector) if has_detector else None,
         "result": "passed",  # a failure is raised
     }
 

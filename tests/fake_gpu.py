@@ -27,7 +27,8 @@ class Machine:
         self.name, self.capability, self.free = "Fake GPU", (8, 6), 2**30
         self.plugin = "works"  # or "wrong", "unbuildable", "faults", "aborts" or "refuses"
         self.driver, self.faulted, self.count = 13000, False, 0
-        self.zeros = None  # or "one query", "resident" or "one crop": where an engine gives nothing but zeros
+        self.launched = []
+        self.zeros = None  # or "one query", "resident", "one crop" or "detector": where it gives zeros
         self.memory, self.pinned, self.queue, self.pushed, self.uploaded = {}, [], deque(), 0, 0
 
     def install(self, monkeypatch, version="10.16.0"):
@@ -234,11 +235,10 @@ class IExecutionContext:
         return all(low <= side <= high for low, side, high in zip(least, shape, most, strict=True))
 
     def get_tensor_shape(self, name):
-        tensors = self._engine._tensors
-        sizes = {
-            dim: side for each, shape in self._shapes.items() for dim, side in zip(tensors[each][1], shape, strict=True)
-        }
-        return tuple(int(eval(dim, sizes)) if isinstance(dim, str) else dim for dim in tensors[name][1])  # "height/8"
+        tensors, sizes = self._engine._tensors, {}
+        for each, shape in self._shapes.items():
+            sizes |= {dim: side for dim, side in zip(tensors[each][1], shape, strict=True) if isinstance(dim, str)}
+        return tuple(int(eval(str(dim), sizes)) for dim in tensors[name][1])  # such as "height/8"
 
     def set_tensor_address(self, name, memory):
         self._addresses[name] = memory
@@ -257,6 +257,7 @@ class IExecutionContext:
         paths = {
             "one query": shapes.get("query_cells", [0])[0] == 1,
             "one crop": shapes.get("images", [0])[0] == 1,
+            "detector": "stride8" in shapes,
             "resident": any(address % 2**32 for address in addresses.values()),
         }
         factor = 0 if paths.get(machine.zeros) else -1 if plugin == "wrong" else 1
@@ -271,4 +272,5 @@ class IExecutionContext:
         if plugin == "refuses":
             return False
         machine.queue.append(work)
+        machine.launched.append(shapes)
         return stream_handle == 77

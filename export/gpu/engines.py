@@ -13,13 +13,18 @@ from qareid.calibration.trunks import Trunks
 from qareid.runtime.errors import QaReidError
 from qareid.runtime.inference.backends.choice import PLUGIN_MATCHER, STANDARD_MATCHER
 from qareid.runtime.inference.backends.cuda import Gpu
+from qareid.runtime.inference.backends.frames import FRAME_BATCH, LONGEST_SIDE
 from qareid.runtime.inference.backends.requirements import LIBRARIES, plugin_obstacle
 from qareid.runtime.inference.backends.tensorrt import ENCODER_BATCH, GALLERY_TILE, QUERY_TILES
-from qareid.runtime.inference.bundle import Bundle
+from qareid.runtime.inference.bundle import DETECTOR_GRAPH, Bundle
 from qareid.runtime.support.files import cache_folder
 from qareid.runtime.support.progress import log
 
 ENCODER_PROFILES = [{"batch": [1, ENCODER_BATCH // 2, ENCODER_BATCH]}]
+# Tuned for a few frames of 16:9, as the detector sees them.
+DETECTOR_PROFILES = [
+    {"batch": [1, FRAME_BATCH // 2, FRAME_BATCH], "height": [32, 352, LONGEST_SIDE], "width": [32, 640, LONGEST_SIDE]}
+]
 MATCHER_PROFILES = [{"query": [rows] * 3, "gallery": [GALLERY_TILE] * 3} for rows in QUERY_TILES]
 
 
@@ -41,10 +46,9 @@ def build_engines(bundle: Bundle, gpu: Gpu | None, sm: int | None, require_plugi
     else:  # an RTX engine runs on any card of its architecture, or on any that RTX supports
         built_for = {"version": version} | ({"sm": sm} if sm else {})
     manifest.engines = {"built_for": built_for, "require_plugin": require_plugin, "matcher": STANDARD_MATCHER}
-    layers = build_engine(bundle, "encoder", ENCODER_PROFILES, sm)
-    if manifest.precision == "int8":
-        names = [node.name for node in Trunks(onnx.load_from_string(bundle.read("encoder.onnx"))).convolutions]
-        manifest.engines["trunk_convolutions"] = {"total": len(names), "int8": count_int8(names, layers)}
+    build_network(bundle, "encoder", ENCODER_PROFILES, sm, "trunk_convolutions")
+    if DETECTOR_GRAPH in manifest.files:
+        build_network(bundle, "detector", DETECTOR_PROFILES, sm, "detector_convolutions")
     try:
         launch = plugin_for(bundle, version, card)
         build_engine(bundle, PLUGIN_MATCHER, MATCHER_PROFILES, sm, launch)
@@ -55,6 +59,14 @@ def build_engines(bundle: Bundle, gpu: Gpu | None, sm: int | None, require_plugi
         manifest.engines["without_plugin"] = str(failure)
         log(f"Using the standard-operator matcher: {failure}")
     build_engine(bundle, STANDARD_MATCHER, MATCHER_PROFILES, sm)
+
+
+def build_network(bundle: Bundle, name: str, profiles: list[dict[str, list[int]]], sm: int | None, count: str) -> None:
+    """In INT8, notes under `count` how many of its convolutions are."""
+    layers = build_engine(bundle, name, profiles, sm)
+    if bundle.manifest.precision == "int8":
+        names = [node.name for node in Trunks(onnx.load_from_string(bundle.read(f"{name}.onnx"))).convolutions]
+        bundle.manifest.engines[count] = {"total": len(names), "int8": count_int8(names, layers)}
 
 
 def plugin_for(bundle: Bundle, version: str, sm: int) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from qareid.runtime.inference.backends.cpu import CpuBackend
 from qareid.runtime.inference.backends.cuda import Gpu
 from qareid.runtime.inference.backends.tensorrt import TensorRtBackend
 from qareid.runtime.inference.bundle import DEFAULT_BUNDLE, Bundle
+from qareid.runtime.inference.detector_parity import Run
 from qareid.runtime.inference.images import resize
 from qareid.runtime.inference.signatures import Clothes, Shapes, Signatures, fill_records
 from qareid.runtime.inference.thresholds import Thresholds
@@ -72,6 +73,11 @@ class Engine:
         engine = cls(backend, manifest.shapes, manifest.precision, manifest.fingerprint, manifest.thresholds)
         engine.folder = None if bundle.folder == DEFAULT_BUNDLE else bundle.folder.absolute()
         return engine
+
+    @property
+    def detector(self) -> Run | None:
+        """Runs the bundle's detector, if that is on the GPU."""
+        return self.backend.detector if isinstance(self.backend, TensorRtBackend) else None
 
     def describe(self) -> dict[str, str]:
         return {"backend": self.backend.name, "precision": self.precision}

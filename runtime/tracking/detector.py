@@ -10,12 +10,13 @@ import numpy as np
 
 from qareid.runtime.errors import QaReidError
 from qareid.runtime.inference.bundle import DETECTOR_GRAPH, Bundle
+from qareid.runtime.inference.detector_parity import Run
 from qareid.runtime.inference.engine import Engine
 from qareid.runtime.support.files import atomic_file, cache_folder
 from qareid.runtime.support.progress import log
 from qareid.runtime.tracking.boxes import centres, lie_within, overlaps, sizes, widened, without_repeats
 from qareid.runtime.tracking.families import Levels
-from qareid.runtime.tracking.graph import load_graph
+from qareid.runtime.tracking.graph import OwnGraph, load_graph
 
 FASTESTDET_URL = (
     "https://raw.githubusercontent.com/dog-qiuqiu/FastestDet/"
@@ -90,9 +91,10 @@ def in_frame(shares: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 class Detector:
     """Safe to share between threads."""
 
-    def __init__(self, path: str | Path | None = None) -> None:
+    def __init__(self, path: str | Path | None = None, run: Run | None = None) -> None:
+        """`run` stands in for the CPU, with a graph of qareid's own."""
         self.path = Path(path) if path else default_detector()
-        self.graph = load_graph(self.path)
+        self.graph = OwnGraph(run) if run else load_graph(self.path)
         self.levels = self.graph.family.levels
 
     @classmethod
@@ -102,7 +104,7 @@ class Detector:
         if DETECTOR_GRAPH not in bundle.manifest.files:
             return cls()
         bundle.read(DETECTOR_GRAPH)  # refuses a damaged one
-        return cls(bundle.folder / DETECTOR_GRAPH)
+        return cls(bundle.folder / DETECTOR_GRAPH, engine.detector if engine else None)
 
     @cached_property
     def fingerprint(self) -> str:

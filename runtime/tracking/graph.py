@@ -8,9 +8,10 @@ import numpy as np
 
 from qareid.runtime.errors import FileError
 from qareid.runtime.inference.backends.cpu import Session
+from qareid.runtime.inference.backends.frames import LONGEST_SIDE
+from qareid.runtime.inference.detector_parity import Run
 from qareid.runtime.support.cores import CORES
 from qareid.runtime.tracking.families import OWN_LEVELS, OWN_STRIDES, Family, Found, Outputs, own, recognise
-from qareid.runtime.tracking.parity import Run
 
 USUAL_SIDE = 640  # for a graph that leaves its size open
 DETR_SIDES = (800, 1333)  # the most for the shorter, and for the longer
@@ -46,7 +47,7 @@ class OwnGraph:
         """By which a frame is seen. Its shorter side then needs no padding."""
         short, long = sorted(shape[:2])
         steps = (prod(OWN_SIZE) * short / long) ** 0.5 // OWN_STEP
-        return max(1, steps) * OWN_STEP / short
+        return min(max(1, steps) * OWN_STEP / short, LONGEST_SIDE / long)
 
     def boxes_in(self, image: np.ndarray) -> np.ndarray:
         """Scored boxes in the pixels of an image that is seen as it is."""

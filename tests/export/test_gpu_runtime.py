@@ -3,6 +3,8 @@ import json
 import re
 import shutil
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from threading import Thread
 
 import numpy as np
@@ -10,12 +12,13 @@ import pytest
 
 from qareid.export.build import choose_target
 from qareid.runtime import Engine, FileError, QaReidError
+from qareid.runtime.inference.backends.cpu import Session
 from qareid.runtime.inference.backends.requirements import obstacle
 from qareid.runtime.inference.bundle import Bundle
 from qareid.runtime.synthetic import render_crowd
 
 import fake_gpu
-from helpers import qareid, refusal
+from helpers import qareid, refusal, save
 
 
 @pytest.fixture
@@ -71,6 +74,43 @@ def test_a_gallery_stays_on_the_gpu_if_it_fits(machine, bundle, fits):
     assert (machine.uploaded < gallery.records.nbytes / 10) == fits
     del gallery
     assert not engine.backend.resident
+
+
+def frame_batches(machine):
+    return [shapes["images"] for shapes in machine.launched if "stride8" in shapes]
+
+
+def test_the_detector_is_checked_and_runs_on_the_gpu(machine, detecting_bundle, tmp_path):
+    build = ["build", "--bundle", detecting_bundle("fp16"), "--out", tmp_path / "b"]
+    machine.plugin, machine.zeros = "unbuildable", "detector"
+    assert "FP16 detector disagrees" in refusal(*build)
+    machine.zeros = None
+    assert qareid(*build)["parity"]["detector_engine"] == qareid("verify", "--bundle", tmp_path / "b")["detector"]
+    machine.launched.clear()
+    for name, shape in {"wide": (270, 480), "upright": (480, 270), "strip": (30, 2000)}.items():
+        save(tmp_path / f"stills/{name}.png", np.zeros((*shape, 3), np.uint8))
+    options = ["--gallery", tmp_path / "gallery", "--bundle", tmp_path / "b", "--input", "frames"]
+    assert qareid("run", tmp_path / "stills", *options)["skipped"] == []
+    assert {shape[1:3] for shape in frame_batches(machine)} == {(352, 640), (640, 352), (64, 1024)}
+
+
+def test_frames_of_several_cameras_share_a_batch_and_get_their_own_maps(machine, detecting_bundle, tmp_path):
+    machine.plugin, rng = "unbuildable", np.random.default_rng(0)
+    qareid("build", "--bundle", detecting_bundle("int8"), "--out", tmp_path)
+    on_gpu, on_cpu = Engine.load(tmp_path).detector, Session((tmp_path / "detector.onnx").read_bytes())
+    jobs = [{"images": rng.integers(256, size=(1, height, 64, 3), dtype=np.uint8)} for height in [32, 96] + [32] * 9]
+    machine.launched.clear()
+    with ThreadPoolExecutor(len(jobs)) as cameras, on_gpu.batcher.turn:  # as while the GPU is busy
+        results = cameras.map(on_gpu, jobs)
+        while len(on_gpu.batcher.waiting) < len(jobs):
+            time.sleep(0.001)
+    for job, maps in zip(jobs, results, strict=True):
+        for name, expected in on_cpu(job).items():
+            np.testing.assert_allclose(maps[name], expected, atol=1e-4)
+    assert sorted(shape[:2] for shape in frame_batches(machine)) == [(1, 96), (2, 32), (8, 32)]
+    machine.faulted = True
+    with pytest.raises(QaReidError, match="CUDA failed"):
+        on_gpu(jobs[0])
 
 
 def test_gpu_memory_is_freed_on_any_thread(machine, bundle):

@@ -54,12 +54,23 @@ def test_both_presets_build(request, tmp_path, preset, convolutions, precision):
         "--out",
         tmp_path,
     )
-    assert sorted(path.name for path in tmp_path.glob("*.engine")) == ["encoder.engine", "matcher.engine"]
+    assert {path.stem for path in tmp_path.glob("*.engine")} - {"detector"} == {"encoder", "matcher"}
     assert {"matcher_plugin.onnx", "matcher_sm80.ptx", "reference.npz"} <= set(built["files"])
     assert built["parity"]["graphs"]["signature_p95"] < (0.02 if precision == "fp16" else 0.25)
     if precision == "int8":
         assert built["engines"]["trunk_convolutions"] == {"total": convolutions, "int8": convolutions}
     assert str(tmp_path.parent).encode() not in (tmp_path / "encoder.onnx").read_bytes()
+
+
+@pytest.mark.parametrize("precision", ["fp16", "int8"])
+def test_the_detector_builds_for_frames_of_any_shape(detecting_bundle, tmp_path, precision):
+    built = qareid("build", "--bundle", detecting_bundle(precision), *RTX, "--out", tmp_path)
+    assert (tmp_path / "detector.engine").stat().st_size > 100_000
+    graph = onnx.load(tmp_path / "detector.onnx").graph
+    assert {node.op_type for node in graph.node if "images" in node.input} == {"Cast"}
+    if precision == "int8":
+        body = sum(node.op_type == "Conv" for node in graph.node) - len(graph.output)
+        assert built["engines"]["detector_convolutions"] == {"total": body, "int8": body}
 
 
 def test_a_device_builds_without_pytorch_triton_or_onnx_runtime(tiny_bundle, tmp_path):

@@ -10,10 +10,10 @@ from PIL import Image
 from qareid.runtime import Engine
 from qareid.runtime.errors import FileError
 from qareid.runtime.inference.bundle import Bundle
+from qareid.runtime.inference.detector_parity import check_detector
 from qareid.runtime.inference.parity import ParityError
 from qareid.runtime.tracking.boxes import overlaps
 from qareid.runtime.tracking.detector import Detector
-from qareid.runtime.tracking.parity import check_detector
 from qareid.train.detection.boxes import PERSON, UNSURE
 from qareid.train.detection.losses import detection_losses
 from qareid.train.detection.network import BACKBONE, PersonDetector, abreast, decode

@@ -9,7 +9,8 @@ import numpy as np
 from qareid.runtime.errors import FileError
 from qareid.runtime.inference.backends.choice import PLUGIN_MATCHER, STANDARD_MATCHER, UNVERIFIED, give_up_plugin
 from qareid.runtime.inference.backends.cuda import Gpu, GpuError, Plan
-from qareid.runtime.inference.bundle import Bundle
+from qareid.runtime.inference.backends.frames import FramePlan
+from qareid.runtime.inference.bundle import DETECTOR_GRAPH, Bundle
 from qareid.runtime.inference.signatures import Signatures
 from qareid.runtime.support.cores import blocks
 
@@ -27,6 +28,8 @@ class TensorRtBackend:
         with gpu.current():
             self.encoder = Plan(gpu, self.load("encoder.engine"))
             self.use_matcher(matcher)
+            has_detector = DETECTOR_GRAPH in bundle.manifest.files
+            self.detector = FramePlan(Plan(gpu, self.load("detector.engine"))) if has_detector else None
 
     def use_matcher(self, matcher: str) -> None:
         engine = self.load(f"{matcher}.engine")
