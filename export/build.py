@@ -11,12 +11,13 @@ from typing import Any
 
 from qareid.export.checks import Widened, check_graphs, mend_graphs
 from qareid.runtime.errors import FileError, QaReidError
-from qareid.runtime.inference.backends.choice import UNVERIFIED, verify_engines
+from qareid.runtime.inference.backends.choice import UNVERIFIED
 from qareid.runtime.inference.backends.cuda import Gpu, NoGpuError, UnsuitedGpuError
 from qareid.runtime.inference.backends.requirements import LIBRARIES
 from qareid.runtime.inference.bundle import DEFAULT_CHECKPOINT, DETECTOR_GRAPH, MANIFEST, Bundle, replaced_folder
 from qareid.runtime.inference.detector_parity import check_detector
 from qareid.runtime.inference.engine import Engine
+from qareid.runtime.inference.verifying import verify_engines
 from qareid.runtime.support.progress import log
 
 

@@ -9,7 +9,7 @@ from typing import Protocol, Self
 import numpy as np
 
 from qareid.runtime.errors import FileError, QaReidError
-from qareid.runtime.inference.backends.choice import UNVERIFIED, verify_engines
+from qareid.runtime.inference.backends.choice import UNVERIFIED
 from qareid.runtime.inference.backends.cpu import CpuBackend
 from qareid.runtime.inference.backends.cuda import Gpu
 from qareid.runtime.inference.backends.tensorrt import TensorRtBackend
@@ -18,6 +18,7 @@ from qareid.runtime.inference.detector_parity import Run
 from qareid.runtime.inference.images import resize
 from qareid.runtime.inference.signatures import Clothes, Shapes, Signatures, fill_records
 from qareid.runtime.inference.thresholds import Thresholds
+from qareid.runtime.inference.verifying import verify_engines
 from qareid.runtime.support.cores import blocks
 
 SHORTLIST = 128
