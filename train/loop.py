@@ -20,6 +20,7 @@ from qareid.train.optimizers import learning_rate, make_optimizers
 from qareid.train.winograd import train_with_winograd
 
 STATE_FILE = "state.safetensors"
+MOST_WORKERS = 12
 REPORT_SECONDS = 30  # how often progress is logged and the state saved
 
 type Batch = dict[str, Tensor]
@@ -91,8 +92,10 @@ class Run:
         self.task.train()
         self.reported = (time.monotonic(), self.step)
         # On a CPU, workers would only take cores from the model.
-        workers = min(8, (os.cpu_count() or 1) // torch.cuda.device_count()) if self.device.type == "cuda" else 0
-        loaders = [DataLoader(kind, None, sampler=range(self.step, end), num_workers=workers) for kind in kinds]
+        on_gpu = self.device.type == "cuda"
+        workers = min(MOST_WORKERS, (os.cpu_count() or 1) // torch.cuda.device_count()) if on_gpu else 0
+        steps = range(self.step, end)
+        loaders = [DataLoader(kind, None, sampler=steps, num_workers=workers, pin_memory=on_gpu) for kind in kinds]
         for batches in zip(*loaders, strict=True):
             losses = self.take_step(forward, batches, learning_rate(self.config, self.step, self.steps, epoch))
             self.step += 1
@@ -101,13 +104,13 @@ class Run:
                 self.save_state()
 
     def take_step(self, forward: Forward, batches: Sequence[Batch], rate: float) -> dict[str, Tensor]:
-        moved = [{name: tensor.to(self.device) for name, tensor in batch.items()} for batch in batches]
+        moved = [{name: tensor.to(self.device, non_blocking=True) for name, tensor in batch.items()} for batch in batches]
         with mixed_precision(self.device):
             losses = forward(*moved)
         total = torch.stack(list(losses.values())).sum()
+        total.backward()
         if not total.isfinite():
             raise QaReidError(f"the loss is not finite at step {self.step}; lower learning_rate")
-        total.backward()
         for optimizer in self.optimizers:
             optimizer.param_groups[0]["lr"] = rate
             optimizer.step()

@@ -6,6 +6,7 @@ from torch.nn import functional
 
 TRIPLET_MARGIN = 0.3
 COSINE_SCALE = 16.0
+LAST_PLACE = -1e4  # a logit: finite, so that differences stay numbers
 
 
 class IdentityLoss(nn.Module):
@@ -36,8 +37,8 @@ def matching_loss(logits: Tensor, same: Tensor) -> Tensor:
 def ranking_loss(logits: Tensor, same: Tensor, weights: Tensor) -> Tensor:
     """Each true match against all of its query's strangers. Not in the paper: it trains what Top-1 measures."""
     strangers = logits.masked_fill(same, -torch.inf).logsumexp(1, keepdim=True)
-    others = same & ~torch.eye(len(same), dtype=torch.bool, device=same.device)
-    return (weights * functional.softplus(strangers - logits))[others].sum() / weights[others].sum().clamp(min=1e-6)
+    counted = (weights * same).fill_diagonal_(0)
+    return (counted * functional.softplus(strangers - logits)).sum() / counted.sum().clamp(min=1e-6)
 
 
 def imitation_loss(ours: Tensor, theirs: Tensor) -> Tensor:
@@ -47,8 +48,7 @@ def imitation_loss(ours: Tensor, theirs: Tensor) -> Tensor:
 
 def neighbour_loss(logits: Tensor, theirs: Tensor) -> Tensor:
     """How far each picture's ranking of the batch is from the one that a teacher's vectors give."""
-    others = ~torch.eye(len(logits), dtype=torch.bool, device=logits.device)
-    ours, target = (
-        each[others].view(len(each), -1).log_softmax(1) for each in (logits, COSINE_SCALE * theirs @ theirs.T)
-    )
+    itself = torch.eye(len(logits), dtype=torch.bool, device=logits.device)
+    rankings = (logits, COSINE_SCALE * theirs @ theirs.T)
+    ours, target = (each.masked_fill(itself, LAST_PLACE).log_softmax(1) for each in rankings)
     return functional.kl_div(ours, target, reduction="batchmean", log_target=True)

@@ -65,7 +65,7 @@ def erase(rng: Generator, image: np.ndarray, parts: np.ndarray) -> None:
 
 def as_another_camera_sees(rng: Generator, image: np.ndarray) -> np.ndarray:
     """Changes that leave everything in its place, so that a teacher's map of the clean picture still fits."""
-    if rng.random() < 0.12:  # at night. No infrared camera weighs colours as the eye does.
+    if rng.random() < 0.16:  # at night. No infrared camera weighs colours as the eye does.
         image = cv2.transform(image, np.tile(rng.dirichlet([3, 2, 1.5]), (3, 1)))
     elif rng.random() < 0.5:
         image = cv2.transform(image, desaturation(rng.uniform(0.6, 1.6)) + rng.normal(0, 0.025, (3, 3)))

@@ -31,9 +31,11 @@ def bidirectional_maxima(queries: Tensor, gallery: Tensor, multiply: Product = t
 
 def maxima_within(batch: Tensor) -> Tensor:
     """`bidirectional_maxima` of a batch with itself, where one direction holds the other."""
-    # `max` remembers where its maxima were, which makes its gradient far cheaper. One image's products stay in cache.
     cells = batch.flatten(0, 1)
-    maxima = torch.stack([(cells @ image.T).max(1).values for image in batch]).view(len(batch), *batch.shape[:2])
+    groups = batch.split(len(batch) if batch.is_cuda else 1)  # on a CPU, one image's products stay in cache
+    products = ((cells @ group.flatten(0, 1).T).unflatten(1, group.shape[:2]) for group in groups)
+    # `max` remembers where its maxima were, which makes its gradient far cheaper.
+    maxima = torch.cat([each.max(2).values.T for each in products]).view(len(batch), *batch.shape[:2])
     return torch.stack([maxima.transpose(0, 1), maxima], 2)
 
 
