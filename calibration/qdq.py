@@ -7,6 +7,9 @@ from onnx import helper, numpy_helper
 from qareid.calibration.ranges import Ranges
 from qareid.calibration.trunks import Trunks
 from qareid.runtime.errors import QaReidError
+from qareid.runtime.inference.backends.amx import WEIGHT_SHIFT
+
+AMX_CHANNELS = 64
 
 
 def quantize_for_cpu(encoder: onnx.ModelProto, ranges: Ranges) -> onnx.ModelProto:
@@ -15,7 +18,7 @@ def quantize_for_cpu(encoder: onnx.ModelProto, ranges: Ranges) -> onnx.ModelProt
     for name in editor.trunks.stored_activations():
         low, high = editor.range_of(name)
         editor.quantize_activation(name, (high - low) / 255, np.uint8(round(-255 * low / (high - low))))
-    return editor.finish(largest_weight=63)
+    return with_weight_shift(editor.finish(largest_weight=63))
 
 
 def quantize_for_tensorrt(encoder: onnx.ModelProto, ranges: Ranges) -> onnx.ModelProto:
@@ -24,6 +27,21 @@ def quantize_for_tensorrt(encoder: onnx.ModelProto, ranges: Ranges) -> onnx.Mode
     for name in editor.trunks.convolution_and_skip_inputs():
         editor.quantize_activation(name, max(map(abs, editor.range_of(name))) / 127, np.int8(0))
     return editor.finish(largest_weight=127)
+
+
+def with_weight_shift(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Adds the number that backends/amx.py describes to each kernel that is large enough to gain by it."""
+    constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
+    nodes = []
+    for node in model.graph.node:
+        kernel = constants.get(node.input[0]) if node.op_type == "DequantizeLinear" else None
+        if kernel is not None and len(kernel) >= AMX_CHANNELS and kernel[0].size >= 9 * AMX_CHANNELS:
+            for place in (0, 2):  # the weights, and their zero points
+                shifted = f"{node.input[place]}/shifted"
+                nodes.append(helper.make_node("Add", [node.input[place], WEIGHT_SHIFT], [shifted], shifted))
+                node.input[place] = shifted
+        nodes.append(node)
+    return rebuild(model, nodes, constants | {WEIGHT_SHIFT: np.array(0, np.int8)})
 
 
 class Editor:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from qareid.runtime.inference.backends.amx import HAS_AMX, with_shifted_weights
 from qareid.runtime.inference.bundle import Bundle
 from qareid.runtime.inference.signatures import Signatures, matcher_inputs
 from qareid.runtime.support.cores import CORES, blocks, on_all_cores
@@ -30,6 +31,8 @@ class Session:
         options.intra_op_num_threads, options.log_severity_level = threads, 3
         # A thread that spins between layers takes a core from a decoder or another camera, and doubles the work.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        if HAS_AMX and isinstance(graph, bytes):
+            graph = with_shifted_weights(graph)
         self.session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
         self.inputs = [each.name for each in self.session.get_inputs()]
         self.outputs = [each.name for each in self.session.get_outputs()]
