@@ -104,7 +104,9 @@ class Run:
                 self.save_state()
 
     def take_step(self, forward: Forward, batches: Sequence[Batch], rate: float) -> dict[str, Tensor]:
-        moved = [{name: tensor.to(self.device, non_blocking=True) for name, tensor in batch.items()} for batch in batches]
+        moved = [
+            {name: tensor.to(self.device, non_blocking=True) for name, tensor in batch.items()} for batch in batches
+        ]
         with mixed_precision(self.device):
             losses = forward(*moved)
         total = torch.stack(list(losses.values())).sum()
