@@ -24,6 +24,17 @@ def mixed_precision(device: torch.device) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16, enabled=has_native_bfloat16(device))
 
 
+@contextmanager
+def one_thread_each() -> Iterator[None]:
+    """For work that is already spread over the cores, where PyTorch's own threads would only spin."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
 def join_processes(device: torch.device) -> tuple[int, int]:
     """This process's rank, and how many there are. Under torchrun they join, once."""
     if "WORLD_SIZE" not in os.environ:

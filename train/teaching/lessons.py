@@ -18,6 +18,7 @@ from qareid.runtime.support.progress import log, progress
 from qareid.train.config import CELL_SIZE, Config
 from qareid.train.data.albums import Albums
 from qareid.train.data.parsing import digest_of
+from qareid.train.devices import one_thread_each
 from qareid.train.teaching.teachers import Teacher, load_teacher, teacher_digest
 
 MAP_CHANNELS = 192  # the principal ones of the teacher's map
@@ -52,6 +53,14 @@ class Axes:
         centred = rows - rows.mean(0)
         directions = torch.linalg.eigh(centred.T @ centred).eigenvectors.flip(1)
         return cls(rows.mean(0), functional.pad(directions, (0, count - directions.shape[1])))
+
+    def save(self, path: Path) -> None:
+        np.savez(path, mean=self.mean.numpy(), directions=self.directions.numpy())
+
+    @classmethod
+    def load(cls, path: Path) -> Axes:
+        with np.load(path) as saved:
+            return cls(torch.from_numpy(saved["mean"]), torch.from_numpy(saved["directions"]))
 
     def project(self, values: Tensor) -> np.ndarray:
         return functional.normalize((values - self.mean) @ self.directions, dim=-1).numpy()
@@ -98,13 +107,17 @@ def prepare_lessons(folder: Path, teacher_file: Path, albums: Albums, dims: int)
         lessons["vectors"][block], lessons["maps"][block] = vector_axes.project(vectors), map_axes.project(maps)
 
     every_block = blocks(count, BLOCK)
-    vectors, maps = map(torch.cat, zip(*on_all_cores(label, every_block[:AXES_BLOCKS]), strict=True))
-    vector_axes, map_axes = Axes.of(vectors, dims), Axes.of(maps, MAP_CHANNELS)
-    for group in progress(list(batched(every_block[done // BLOCK :], SAVED_BLOCKS, strict=False)), "Labelling"):
-        on_all_cores(label_and_store, group)
-        lessons.flush()
-        with atomic_file(counter) as partial:
-            partial.write_text(str(group[-1].stop))
+    with one_thread_each():
+        if not done:  # found again, an axis could point the other way
+            vectors, maps = map(torch.cat, zip(*on_all_cores(label, every_block[:AXES_BLOCKS]), strict=True))
+            Axes.of(vectors, dims).save(folder / "vectors.npz")
+            Axes.of(maps, MAP_CHANNELS).save(folder / "maps.npz")
+        vector_axes, map_axes = Axes.load(folder / "vectors.npz"), Axes.load(folder / "maps.npz")
+        for group in progress(list(batched(every_block[done // BLOCK :], SAVED_BLOCKS, strict=False)), "Labelling"):
+            on_all_cores(label_and_store, group)
+            lessons.flush()
+            with atomic_file(counter) as partial:
+                partial.write_text(str(group[-1].stop))
 
 
 def trial_albums(albums: Albums) -> np.ndarray:
