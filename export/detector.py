@@ -17,7 +17,7 @@ from qareid.runtime.support.files import atomic_file
 from qareid.runtime.tracking.families import OWN_STRIDES
 from qareid.train.checkpoint import Checkpoint
 from qareid.train.detection.network import ABREAST, PersonDetector
-from qareid.train.detection.scenes import Scene, Shelf
+from qareid.train.detection.scenes import Scene, on_canvas
 
 CALIBRATION_FRAMES = 128
 
@@ -42,7 +42,7 @@ def export_detector(model: PersonDetector) -> onnx.ModelProto:
 def calibrate_detector(checkpoint: Path, scenes: Sequence[Scene]) -> Path:
     """Adds INT8 ranges to the checkpoint, and writes its graph for CPUs beside it."""
     saved, graph = Checkpoint.read(checkpoint, "detector"), export_detector(PersonDetector.load(checkpoint))
-    frames = Shelf.of_scenes(scenes[:: -(-len(scenes) // CALIBRATION_FRAMES)]).images.numpy()
+    frames = np.stack([on_canvas(scene).image for scene in scenes[:: -(-len(scenes) // CALIBRATION_FRAMES)]])
     saved.notes["ranges"] = measure_ranges(graph, frames)
     saved.write(checkpoint)
     with atomic_file(path := checkpoint.with_suffix(".onnx")) as partial:

@@ -17,8 +17,8 @@ from qareid.runtime.tracking.detector import Detector
 from qareid.train.detection.boxes import PERSON, UNSURE
 from qareid.train.detection.losses import detection_losses
 from qareid.train.detection.network import BACKBONE, PersonDetector, abreast, decode
-from qareid.train.detection.scenes import Shelf, labelled_scenes, read_labels, write_labels
-from qareid.train.detection.staging import mosaics, views_of, with_people, within
+from qareid.train.detection.scenes import Picture, labelled_scenes, load_scene, read_cut_out, read_labels, write_labels
+from qareid.train.detection.staging import mosaic, view_of, with_person
 from qareid.train.detection.task import average_precision
 from qareid.train.detection.teachers import agreed, model_labelled
 
@@ -39,7 +39,7 @@ def scene(seed, shape=(120, 160)):
 
 
 def white_box(image):
-    rows, columns = np.nonzero(image[0].numpy() > 140)
+    rows, columns = np.nonzero(image[..., 0] > 140)
     return np.array([[columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]]) if len(rows) > 150 else None
 
 
@@ -68,33 +68,25 @@ def test_pixels_abreast_change_nothing():
 
 
 def test_boxes_follow_their_people_through_views_and_mosaics(dataset):
-    torch.manual_seed(0)
-    images, boxes = views_of(Shelf.of_scenes(labelled_scenes(dataset)), 192)
-    boxes = within(boxes, 192)
-    shown = [
-        (found, box[:1].numpy())
-        for image, box in zip(images, boxes, strict=True)
-        if (found := white_box(image)) is not None
-    ]
-    assert len(shown) > 10 and np.median([overlaps(*pair)[0] for pair in shown]) > 0.85
-    for image, labels in zip(*mosaics(images, boxes), strict=True):
-        for left, top, right, bottom, _ in labels[labels[:, 4] == PERSON].int():
-            assert image[:, top:bottom, left:right].mean() > 180
+    rng = np.random.default_rng(0)
+    views = [view_of(rng, load_scene(each), 192) for each in labelled_scenes(dataset)]
+    shown = [overlaps(found, boxes)[0] for image, boxes in views if (found := white_box(image)) is not None]
+    assert len(shown) > 10 and np.median(shown) > 0.95
+    image, boxes = mosaic(views[:4])
+    assert (boxes[:, 4] == PERSON).sum() > 1
+    for left, top, right, bottom, _ in boxes[boxes[:, 4] == PERSON].astype(int):
+        assert image[top:bottom, left:right].mean() > 220
 
 
-def test_pasted_people_get_boxes(tmp_path, monkeypatch):
+def test_pasted_people_get_boxes(tmp_path):
     person = np.zeros((60, 40, 4), np.uint8)
     person[5:55, 10:30] = 255
     Image.fromarray(person).save(tmp_path / "person.png")
-    monkeypatch.setattr("qareid.train.detection.staging.PASTED_SHRINKS", [2])
-    torch.manual_seed(0)
-    images, boxes = with_people(
-        torch.full((30, 3, 192, 192), 40.0), torch.zeros(30, 1, 5), Shelf.of_cut_outs([tmp_path / "person.png"])
-    )
-    is_pasted, boxes = boxes[:, 1, 4] == PERSON, within(boxes, 192)[:, 1:].numpy()
-    assert is_pasted.any() and (images[~is_pasted] == 40).all()
-    for image, box in zip(images[is_pasted], boxes[is_pasted], strict=True):
-        assert overlaps(white_box(255 * (image > 50)), box)[0] > 0.75
+    rng, cut_out = np.random.default_rng(0), read_cut_out(tmp_path / "person.png")
+    for _ in range(20):
+        image, boxes = with_person(rng, Picture(np.full((192, 192, 3), 40, np.uint8), np.empty((0, 5))), cut_out)
+        [[left, top, right, bottom, _]] = boxes.round().astype(int)
+        assert (image[top:bottom, left:right] > 50).all() and (image > 50).sum() == 3 * (right - left) * (bottom - top)
 
 
 def test_an_unsure_box_is_not_taught_as_background():

@@ -4,7 +4,6 @@ import torch
 from torch import Tensor
 
 ABSENT, UNSURE, PERSON = 0, 1, 2  # an unsure box is taught neither as a person nor as background
-MOST_BOXES = 128  # in a picture
 
 
 def extents(boxes: Tensor) -> Tensor:
@@ -22,15 +21,3 @@ def shared_area(first: Tensor, second: Tensor) -> Tensor:
         for axis in (0, 1)
     )
     return width.clamp(min=0) * height.clamp(min=0)
-
-
-def doubted(boxes: Tensor, where: Tensor) -> Tensor:
-    """With the people among those boxes made unsure."""
-    kinds = torch.where(where, boxes[..., 4].clamp(max=UNSURE), boxes[..., 4])
-    return torch.cat([boxes[..., :4], kinds[..., None]], -1)
-
-
-def compact(boxes: Tensor) -> Tensor:
-    """The first MOST_BOXES of each list, people first."""
-    order = boxes[..., 4].argsort(dim=1, descending=True, stable=True)[:, :MOST_BOXES]
-    return boxes.take_along_dim(order[..., None], 1)

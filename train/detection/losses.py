@@ -14,19 +14,28 @@ BOX_WEIGHT = 4.0
 @torch.no_grad()
 def assign(middles: Tensor, found: Tensor, logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """For each cell: the box to find, the score to give, and whether to leave its score alone."""
-    truth, kinds = labels[:, :, None, :4], labels[:, :, None, 4]  # B x people x cells
-    shared = shared_area(truth, found[:, None])
-    overlap = shared / (area(truth) + area(found[:, None]) - shared)
+    pictures, places = labels[..., 4].nonzero(as_tuple=True)
+    truth, kinds = labels[pictures, places, None, :4], labels[pictures, places, None, 4]
+    guesses = found[pictures]  # labelled boxes x cells
+    shared = shared_area(truth, guesses)
+    overlap = shared / (area(truth) + area(guesses) - shared)
     centres, reach = (truth[..., :2] + truth[..., 2:]) / 2, (extents(truth) / 2).clamp(min=LEAST_REACH)
     across, down = ((middles[:, axis] - centres[..., axis]).abs() < reach[..., axis] for axis in (0, 1))
-    fitness = (overlap + 0.01) ** 6 * logits.sigmoid().sqrt()[:, None] * (across & down & (kinds == PERSON))
-    is_chosen = (fitness >= fitness.topk(CELLS_PER_PERSON).values[..., -1:]) & (fitness > 0)
-    owners = torch.where(is_chosen, overlap, -1).argmax(1, keepdim=True)
-    is_owned = is_chosen & torch.zeros_like(is_chosen).scatter_(1, owners, True)
+    fitness = (overlap + 0.01) ** 6 * logits.sigmoid().sqrt()[pictures] * (across & down & (kinds == PERSON))
+    is_chosen = (fitness >= fitness.topk(CELLS_PER_PERSON).values[:, -1:]) & (fitness > 0)
+
+    def most(values: Tensor) -> Tensor:
+        """Over each picture's boxes."""
+        return torch.zeros_like(logits).scatter_reduce_(0, pictures[:, None].expand_as(values), values, "amax")
+
+    is_owned = is_chosen & (overlap >= most(overlap * is_chosen)[pictures])
     fitness = fitness * is_owned
-    scores = (fitness / (fitness.amax(2, keepdim=True) + 1e-20) * (overlap * is_owned).amax(2, keepdim=True)).amax(1)
-    is_unsure = ((shared > 0.5 * area(found[:, None])) & (kinds == UNSURE)).any(1)
-    return labels[..., :4].take_along_dim(owners.mT, 1), scores, is_unsure & (scores == 0)
+    scores = most(fitness / (fitness.amax(1, keepdim=True) + 1e-20) * (overlap * is_owned).amax(1, keepdim=True))
+    is_unsure = most(((shared > 0.5 * area(guesses)) & (kinds == UNSURE)).float()) > 0
+    owners, cells = is_owned.nonzero(as_tuple=True)
+    boxes = torch.zeros_like(found)
+    boxes[pictures[owners], cells] = truth[owners, 0]
+    return boxes, scores, is_unsure & (scores == 0)
 
 
 def box_loss(found: Tensor, true: Tensor) -> Tensor:

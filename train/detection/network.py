@@ -1,5 +1,7 @@
 """The person detector: MobileNetV4, a feature pyramid, and an anchor-free head on each of its three levels."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -34,6 +36,11 @@ def abreast(convolution: nn.Conv2d, norm: nn.BatchNorm2d, pixels: int) -> nn.Seq
     return nn.Sequential(nn.ZeroPad2d((1, 0, 0, 0)), wide, wide_norm, nn.ReLU(inplace=True))
 
 
+def in_fp32(layer: Callable[[Tensor], Tensor], features: Tensor) -> Tensor:
+    with torch.autocast("cpu", enabled=False):
+        return layer(features.float()).to(features.dtype)
+
+
 class Body(nn.Module):
     """All that runs in INT8."""
 
@@ -47,6 +54,15 @@ class Body(nn.Module):
         self.laterals = nn.ModuleList(conv_block(width, PYRAMID_WIDTH, 1) for width in STAGE_WIDTHS)
         self.merges = nn.ModuleList(conv_block(PYRAMID_WIDTH, PYRAMID_WIDTH, 3) for _ in STAGE_WIDTHS)
         self.towers = nn.ModuleList(conv_block(PYRAMID_WIDTH, PYRAMID_WIDTH, 3) for _ in STAGE_WIDTHS)
+
+    def prepare_to_train(self) -> None:
+        """The stem and the depthwise kernels hold few weights, whose gradients take much of a CPU's step."""
+        self.stem.requires_grad_(False)
+        for layer in self.modules():
+            if isinstance(layer, nn.Conv2d) and layer.groups > 1:
+                layer.requires_grad_(False)
+                if layer.stride != (1, 1):  # in BF16, oneDNN takes forty times as long over its input's gradient
+                    layer.forward = partial(in_fp32, layer.forward)  # type: ignore[method-assign]
 
     def forward(self, pixels: Tensor) -> list[Tensor]:
         features, laterals = self.stem(pixels), []

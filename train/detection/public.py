@@ -20,19 +20,19 @@ from qareid.runtime.tracking.families import Levels
 from qareid.runtime.tracking.graph import scaled
 from qareid.train.data.masks import MaskFolder, person_box
 from qareid.train.data.parsing import parse
-from qareid.train.detection.scenes import CUT_OUT_HEIGHT, write_labels
+from qareid.train.detection.scenes import CUT_OUT_HEIGHT, LONGEST_SIDE, write_labels
 from qareid.train.detection.teachers import IntelDetector, agreed, opinion
 from qareid.train.model.network import QaReid
 from qareid.train.teaching.teachers import import_openvino
 
 NO_BOXES = np.empty((0, 4))
-LONGEST_SIDE, TEACHERS_SIDE = 640, 512
+TEACHERS_SIDE = 512
 QUALITY = 55
 CROP_STEPS = {"market/Market-1501-v15.09.15/bounding_box_train": 7, "cuhk03": 10, "cuhk01": 6}
 MOST_HEADS = 90  # in a frame of a crowd: DETR has 100 boxes to give
 
 
-class Picture(NamedTuple):
+class Original(NamedTuple):
     folder: str
     path: Path
     boxes: np.ndarray = NO_BOXES  # its makers', in shares of its size
@@ -76,38 +76,38 @@ def read(path: Path) -> np.ndarray:
     return np.asarray(cv2.imread(str(path), cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION))
 
 
-def pictures(raw: Path) -> Iterator[Picture]:
+def pictures(raw: Path) -> Iterator[Original]:
     def files(pattern: str) -> list[Path]:
         return sorted(raw.glob(pattern))
 
     for path in files("hazy/*/inria_person/*/PICTURES/*"):
-        yield Picture("validation" if "TEST" in path.parts[-3] else "inria", path, voc_boxes(path))
+        yield Original("validation" if "TEST" in path.parts[-3] else "inria", path, voc_boxes(path))
     for path in files("countnet/*/ShanghaiTech_B/*/images/*"):
         heads = loadmat(path.parents[1] / "ground-truth" / f"GT_{path.stem}.mat")["image_info"][0, 0][0, 0][0]
         if len(heads) <= MOST_HEADS:
-            yield Picture("shanghaitech", path, side=1024)
+            yield Original("shanghaitech", path, side=1024)
     originals = {path.name.split(".rf.")[0]: path for path in files("capston/*/*/images/*")}
-    for name, path in originals.items():
+    for name, path in list(originals.items())[::2]:
         if not name.startswith("standing"):  # stretched too far, or on their sides
-            yield Picture("capston", path, yolo_boxes(path), aspect=4 / 3, side=512)
+            yield Original("capston", path, yolo_boxes(path), aspect=4 / 3, side=512)
     for path in files("openimages/*/person/train/images/*"):
-        yield Picture("openimages", path, yolo_boxes(path), 0.5, aspect=1.2)  # some boxes hold groups or statues
+        yield Original("openimages", path, yolo_boxes(path), 0.5, aspect=1.2)  # some boxes hold groups or statues
     for path in files("person1/*/*/images/*")[::20]:
-        yield Picture("person1", path, yolo_boxes(path), is_complete=True)
-    for path in files("hazy/*/hazy_person/*/PICTURES/*")[::2]:
-        yield Picture("hazy", path, voc_boxes(path), side=384)
-    yield from (Picture("mall", path) for path in files("countnet/*/Mall/frames/*")[::16])
-    yield from (Picture("brt", path) for path in files("brt/*/frame/*")[::6])
+        yield Original("person1", path, yolo_boxes(path), is_complete=True)
+    for path in files("hazy/*/hazy_person/*/PICTURES/*")[::4]:
+        yield Original("hazy", path, voc_boxes(path), side=384)
+    yield from (Original("mall", path) for path in files("countnet/*/Mall/frames/*")[::16])
+    yield from (Original("brt", path) for path in files("brt/*/frame/*")[::6])
     yield from (
-        Picture("camvid", path) for path in files("camvid/CamVid/*/*.png")[::2] if "annot" not in path.parts[-2]
+        Original("camvid", path) for path in files("camvid/CamVid/*/*.png")[::2] if "annot" not in path.parts[-2]
     )
-    yield from (Picture("ccp", path, side=448) for path in files("ccp/photos/*")[1004::2])
+    yield from (Original("ccp", path, side=448) for path in files("ccp/photos/*")[1004::4])
     for path in files("houses/*/*.jpg"):
         house = int(path.name.split("_")[0])
-        yield Picture("empty" if house % 5 == 0 else "houses", path, side=512, is_complete=True)
+        yield Original("empty" if house % 5 == 0 else "houses", path, side=512, is_complete=True)
 
 
-def labelled(picture: Picture, teachers: Sequence[Finder]) -> tuple[np.ndarray, np.ndarray]:
+def labelled(picture: Original, teachers: Sequence[Finder]) -> tuple[np.ndarray, np.ndarray]:
     image = read(picture.path)
     sides = np.array((picture.aspect, 1) if picture.aspect else image.shape[1::-1])
     width, height = (sides / sides.max() * min(picture.side, max(image.shape))).round().astype(int).tolist()

@@ -1,31 +1,30 @@
-"""Pictures with their boxes, and cut-out people, as tensors that stay on the training device."""
+"""Pictures with their boxes, and cut-out people."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import cv2
 import numpy as np
-import torch
-from torch import Tensor
 
-from qareid.runtime.errors import FileError, QaReidError
-from qareid.runtime.inference.images import checked_header, find_images, read_bytes, read_image
-from qareid.runtime.support.cores import on_all_cores
+from qareid.runtime.errors import FileError
+from qareid.runtime.inference.images import checked_header, find_images, read_bytes, read_image, shrink
 from qareid.runtime.support.files import atomic_file
 from qareid.runtime.tracking.boxes import centres, corners, sizes
-from qareid.runtime.tracking.graph import scaled
-from qareid.train.detection.boxes import MOST_BOXES, PERSON, UNSURE
+from qareid.train.detection.boxes import PERSON, UNSURE
 
-HEIGHT, WIDTH = 480, 640  # of the canvas on which each scene is kept
-CUT_OUT_HEIGHT, CUT_OUT_WIDTH = 256, 128
-MOST_SCENES = 20_000  # each takes 0.9 MB of the device's memory
+LONGEST_SIDE, CUT_OUT_HEIGHT = 640, 256
+CANVAS = (480, 640)  # on which scenes are validated and calibrated
+MOST_SCENES = 20_000  # each takes up to 1.2 MB of memory
 
 
 class Scene(NamedTuple):
     path: Path
     boxes: np.ndarray  # corners in shares of its size, then 1 for a person or 0 for an unsure box
+
+
+class Picture(NamedTuple):
+    image: np.ndarray
+    boxes: np.ndarray  # corners in pixels, then a kind
 
 
 def pictures_in(folder: Path) -> list[Path]:
@@ -83,57 +82,28 @@ def empty_scenes(folder: Path) -> list[Scene]:
     return [Scene(path, np.empty((0, 5))) for path in pictures_in(folder)]
 
 
-@dataclass
-class Shelf:
-    """Each picture lies in the top left corner of a black canvas."""
-
-    images: Tensor  # N x H x W x channels, uint8
-    sizes: Tensor  # N x 2: the width and height that it fills
-    boxes: Tensor  # N x boxes x 5, in pixels
-
-    def __len__(self) -> int:
-        return len(self.images)
-
-    def __getitem__(self, chosen: Tensor | slice) -> Shelf:
-        return Shelf(self.images[chosen], self.sizes[chosen], self.boxes[chosen])
-
-    def to(self, device: torch.device) -> Shelf:
-        return Shelf(self.images.to(device), self.sizes.to(device), self.boxes.to(device))
-
-    @classmethod
-    def blank(cls, count: int, shape: tuple[int, int, int], boxes: int) -> Self:
-        images = torch.from_numpy(np.zeros((count, *shape), np.uint8))
-        return cls(images, torch.zeros(count, 2), torch.zeros(count, boxes, 5))
-
-    def put(self, index: int, image: np.ndarray, boxes: np.ndarray) -> None:
-        sides = np.array(image.shape[1::-1])
-        width, height = (sides * min(self.images.shape[2:0:-1] / sides)).round().clip(min=1).astype(int).tolist()
-        self.images.numpy()[index, :height, :width] = scaled(image, (width, height))
-        self.sizes.numpy()[index] = width, height
-        kept = boxes[np.argsort(-boxes[:, 4], kind="stable")][: self.boxes.shape[1]]
-        kinds = np.where(kept[:, 4], PERSON, UNSURE)
-        self.boxes.numpy()[index, : len(kept)] = np.column_stack([kept[:, :4] * (width, height, width, height), kinds])
-
-    @classmethod
-    def of_scenes(cls, scenes: Sequence[Scene]) -> Self:
-        if len(scenes) > MOST_SCENES:
-            raise QaReidError(f"training holds its pictures in memory, and takes {MOST_SCENES}, not {len(scenes)}")
-        shelf = cls.blank(len(scenes), (HEIGHT, WIDTH, 3), MOST_BOXES)
-        on_all_cores(lambda at: shelf.put(at, read_image(scenes[at].path), scenes[at].boxes), range(len(scenes)))
-        return shelf
-
-    @classmethod
-    def of_cut_outs(cls, paths: Sequence[Path]) -> Self:
-        shelf = cls.blank(len(paths), (CUT_OUT_HEIGHT, CUT_OUT_WIDTH, 4), 1)
-        on_all_cores(lambda at: shelf.put(at, read_cut_out(paths[at]), np.array([[0, 0, 1, 1, 1]])), range(len(paths)))
-        return shelf
+def load_scene(scene: Scene, longest: int = LONGEST_SIDE) -> Picture:
+    image = shrink(read_image(scene.path), longest)
+    kinds = np.where(scene.boxes[:, 4], PERSON, UNSURE)
+    return Picture(image, np.column_stack([scene.boxes[:, :4] * (image.shape[1::-1] * 2), kinds]))
 
 
-def read_cut_out(path: Path) -> np.ndarray:
+def on_canvas(scene: Scene) -> Picture:
+    """In the top left corner of a black picture, so that scenes of any shape make a batch."""
+    image, boxes = load_scene(scene)
+    if len(image) > CANVAS[0]:
+        image, boxes = load_scene(scene, max(image.shape) * CANVAS[0] // len(image))
+    canvas = np.zeros((*CANVAS, 3), np.uint8)
+    canvas[: image.shape[0], : image.shape[1]] = image
+    return Picture(canvas, boxes)
+
+
+def read_cut_out(path: Path) -> Picture:
     """RGBA, trimmed to the person, with its colours multiplied by its opacity."""
     picture = checked_header(read_bytes(path), path)
     pixels = np.asarray(picture.convert("RGBA").convert("RGBa"))
     left, top, width, height = cv2.boundingRect((pixels[..., 3] > 127).astype(np.uint8))
     if not width or pixels[..., 3].min() > 127:
         raise FileError(path, "is not a person on a transparent background")
-    return pixels[top : top + height, left : left + width]
+    person = shrink(pixels[top : top + height, left : left + width], CUT_OUT_HEIGHT)
+    return Picture(person, np.array([[0, 0, *person.shape[1::-1], PERSON]], float))

@@ -2,32 +2,32 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.utils.data import Dataset
 
 from qareid.runtime.errors import QaReidError
+from qareid.runtime.support.cores import on_all_cores
 from qareid.runtime.tracking.boxes import overlaps, without_repeats
 from qareid.train.checkpoint import Checkpoint
 from qareid.train.config import Config
 from qareid.train.detection.boxes import PERSON, UNSURE
-from qareid.train.detection.cameras import filmed
 from qareid.train.detection.losses import detection_losses
 from qareid.train.detection.network import PersonDetector, decode
-from qareid.train.detection.scenes import Scene, Shelf
-from qareid.train.detection.staging import scenes_for, staged
+from qareid.train.detection.scenes import MOST_SCENES, Scene, load_scene, on_canvas, read_cut_out
+from qareid.train.detection.staging import SceneBatches
 from qareid.train.devices import best_device
 from qareid.train.loop import Batch, Run, Task
 
 DETECTOR_FILE = "detector.safetensors"
 RECIPE = Config(
-    height=384,
-    width=384,
+    height=288,
+    width=288,
     epochs=80,
-    batch_size=96,
+    batch_size=32,
     optimizer="muon",
     schedule="linear",
     learning_rate=2e-3,
@@ -36,16 +36,6 @@ RECIPE = Config(
 )
 FEWEST_SCENES = 10
 LEAST_SCORE, LEAST_OVERLAP = 0.05, 0.5
-
-
-class Seeds(Dataset):
-    """The pictures are on the device already, so a batch is only the seed from which they are made."""
-
-    def __init__(self, seed: int, rank: int) -> None:
-        self.seed, self.rank = seed, rank
-
-    def __getitem__(self, step: int) -> dict[str, np.ndarray]:
-        return {"seed": np.random.default_rng([self.seed, self.rank, step]).integers(2**31, size=1)}
 
 
 class DetectorTask(Task):
@@ -58,40 +48,32 @@ class DetectorTask(Task):
         config: Config,
         path: Path,
     ) -> None:
-        """A set is drawn on by the square root of its size, so that a small one still counts."""
         super().__init__()
-        self.model, self.config, self.path, device = model, config, path, best_device()
-        self.scenes = Shelf.of_scenes([scene for each in sets for scene in each]).to(device)
-        self.validation, self.people = Shelf.of_scenes(validation).to(device), Shelf.of_cut_outs(people).to(device)
-        chances = torch.tensor([len(each) ** -0.5 for each in sets for _ in each], device=device)
-        self.shares, self.images = (chances.cumsum(0) / chances.sum())[:-1], len(self.scenes)
+        self.model, self.config, self.path, self.images = model, config, path, sum(map(len, sets))
+        self.sets = [on_all_cores(load_scene, each) for each in sets]
+        self.validation, self.people = on_all_cores(on_canvas, validation), on_all_cores(read_cut_out, people)
+        model.body.prepare_to_train()
 
-    def pictures(self, seed: int) -> tuple[Tensor, Tensor]:
-        torch.manual_seed(seed)
-        size = self.config.batch_size
-        chosen = torch.searchsorted(self.shares, torch.rand(scenes_for(size), device=self.shares.device))
-        images, labels = staged(self.scenes[chosen], self.people, self.config.height, size)
-        return filmed(images), labels
+    def train(self, mode: bool = True) -> Self:
+        """The frozen stem's statistics go on: they are what normalises the pixels."""
+        return nn.Module.train(self, mode)
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
-        exactly = torch.autocast(self.shares.device.type, enabled=False)
-        with exactly:
-            images, labels = self.pictures(int(batch["seed"]))
-        maps = self.model(images)
-        with exactly:
-            return detection_losses(*decode(maps), labels)
+        maps = self.model(batch["images"])
+        with torch.autocast(batch["images"].device.type, enabled=False):
+            return detection_losses(*decode(maps), batch["labels"])
 
     def batches(self, rank: int, new_epoch: bool) -> list[Dataset]:
-        return [Seeds(self.config.seed, rank)]
+        return [SceneBatches(self.sets, self.people, self.config, rank)]
 
     @torch.no_grad()
     def validate(self) -> dict[str, float]:
         found = []
-        for images in self.validation.images.split(16):
-            _, boxes, logits = decode(self.model(images))
-            rows = torch.cat([boxes, logits.sigmoid()[..., None]], 2).cpu().numpy()
-            found += [without_repeats(each[each[:, 4] > LEAST_SCORE]) for each in rows]
-        return {"score": 100 * average_precision(found, list(self.validation.boxes.cpu().numpy()))}
+        for picture in self.validation:
+            _, boxes, logits = decode(self.model(torch.from_numpy(picture.image[None]).to(best_device())))
+            rows = torch.cat([boxes[0], logits.sigmoid().T], 1).cpu().numpy()
+            found.append(without_repeats(rows[rows[:, 4] > LEAST_SCORE]))
+        return {"score": 100 * average_precision(found, [picture.boxes for picture in self.validation])}
 
     def save(self, figures: dict[str, Any]) -> None:
         # The first variances are of raw pixels, and too large for FP16.
@@ -127,8 +109,8 @@ def train_detector(
     """With no validation scenes, the last tenth of each set is held out: neighbouring frames are too alike."""
     if config.height != config.width or config.height % 32:
         raise QaReidError("the detector trains on squares: height and width must be the same multiple of 32")
-    if (count := sum(map(len, sets))) < FEWEST_SCENES:
-        raise QaReidError(f"training takes {FEWEST_SCENES} pictures or more, and there are {count}")
+    if not FEWEST_SCENES <= (count := sum(map(len, sets))) <= MOST_SCENES:
+        raise QaReidError(f"training takes {FEWEST_SCENES} to {MOST_SCENES:,} pictures, and there are {count:,}")
     if not validation:
         validation = [scene for each in sets for scene in each[len(each) - len(each) // 10 :]]
         sets = [each[: len(each) - len(each) // 10] for each in sets]
