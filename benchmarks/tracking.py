@@ -49,7 +49,7 @@ class IntelDetector:
     def __init__(self, path: Path) -> None:
         self.model = intel_model(path)
 
-    def __call__(self, frame: np.ndarray, points: np.ndarray | None = None) -> np.ndarray:
+    def __call__(self, frame: np.ndarray, regions: np.ndarray | None = None) -> np.ndarray:
         rows = self.model(frame)[0, 0].astype(float)
         return in_frame(rows[rows[:, 2] >= self.levels.weak][:, [3, 4, 5, 6, 2]], frame.shape)
 

@@ -94,7 +94,7 @@ def add_gallery(parser: ArgumentParser, reads_images: bool = False) -> None:
     parser.add_argument("--gallery", type=Path, required=True, metavar="DIR")
     if reads_images:
         parser.add_argument("--input", choices=["auto", "crops", "frames"], default="auto", help="what the stills are")
-        parser.add_argument("--detector", type=Path, metavar="FILE", help="a FastestDet, YOLO or DETR graph in ONNX")
+        parser.add_argument("--detector", type=Path, metavar="FILE", help="an ONNX graph; default: the bundle's")
         about = "a model's folder, or `embedded` (default: the one that the gallery was made with)"
         parser.add_argument("--bundle", type=Path, metavar="DIR", help=about)
 

@@ -41,6 +41,6 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("source", metavar="SOURCE", help="a clip, a folder of frames or clips, or an rtsp:// address")
     parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="a row for each person in each frame")
     parser.add_argument("--video", type=Path, metavar="FILE", help="also write the clip with the boxes drawn on it")
-    parser.add_argument("--detector", type=Path, metavar="FILE", help="an ONNX graph; default: FastestDet")
+    parser.add_argument("--detector", type=Path, metavar="FILE", help="an ONNX graph; default: the bundle's")
     parser.add_argument("--site", type=Path, metavar="FILE", help="a site file, for the camera's zones")
     add_bundle(parser)

@@ -14,7 +14,14 @@ from qareid.runtime.errors import FileError, QaReidError
 from qareid.runtime.inference.backends.choice import UNVERIFIED
 from qareid.runtime.inference.backends.cuda import Gpu, NoGpuError, UnsuitedGpuError
 from qareid.runtime.inference.backends.requirements import LIBRARIES
-from qareid.runtime.inference.bundle import DEFAULT_CHECKPOINT, DETECTOR_GRAPH, MANIFEST, Bundle, replaced_folder
+from qareid.runtime.inference.bundle import (
+    DEFAULT_CHECKPOINT,
+    DEFAULT_DETECTOR,
+    DETECTOR_GRAPH,
+    MANIFEST,
+    Bundle,
+    replaced_folder,
+)
 from qareid.runtime.inference.detector_parity import check_detector
 from qareid.runtime.inference.engine import Engine
 from qareid.runtime.inference.verifying import verify_engines
@@ -58,8 +65,7 @@ def build(
             from qareid.export.assemble import add_detector, assemble
 
             built = assemble(checkpoint or DEFAULT_CHECKPOINT, target, precision, calibration, folder, verify)
-            if detector:
-                add_detector(built, detector)
+            add_detector(built, detector or DEFAULT_DETECTOR)
         mend_graphs(built)
         parity = built.manifest.parity
         # A device needs no ONNX Runtime, which aborts on some: its graphs have been checked, or its engines will be.

@@ -63,8 +63,8 @@ class Prompted:
     def __init__(self, detector: Detector) -> None:
         self.detector, self.levels, self.boxes = detector, detector.levels, np.empty((0, 5))
 
-    def __call__(self, frame: np.ndarray, points: np.ndarray | None = None) -> np.ndarray:
-        self.detector(frame, points)
+    def __call__(self, frame: np.ndarray, regions: np.ndarray | None = None) -> np.ndarray:
+        self.detector(frame, regions)
         return self.boxes
 
 

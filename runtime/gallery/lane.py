@@ -16,7 +16,7 @@ from qareid.runtime.gallery.readings import CROPS, Progress, Reading
 from qareid.runtime.sources.frames import Bookmark, Frame
 from qareid.runtime.sources.recordings import File
 from qareid.runtime.support.background import ahead
-from qareid.runtime.tracking.detector import Detector, DetectorMissingError
+from qareid.runtime.tracking.detector import Detector
 from qareid.runtime.tracking.lookout import Sight
 from qareid.runtime.tracking.tracker import Tracker
 from qareid.runtime.tracking.tracklets import Piece, Place
@@ -52,20 +52,17 @@ class Lane:
             self.marks.clear()
         reading, sights, due = Reading(), self.sights_of(file), -np.inf
         with closing(ahead([sights], 1, FRAMES_AHEAD) if file.is_clip else sights) as sights:
-            try:
-                for frame, sight in sights:
-                    self.take(frame, sight, progress, reading)
-                    if not file.is_clip:
-                        continue
-                    if self.stop.is_set():
-                        reading.pieces += self.end_tracklets()
-                        yield self.report(progress, file, reading)
-                        return
-                    if reading.pieces or self.clock >= due:
-                        yield self.report(progress, file, reading)
-                        reading, due = Reading(), self.clock + PROGRESS_INTERVAL
-            except DetectorMissingError as error:  # not the file's fault, so it stays unread
-                file.digest, file.problem, progress.start = b"", str(error), None
+            for frame, sight in sights:
+                self.take(frame, sight, progress, reading)
+                if not file.is_clip:
+                    continue
+                if self.stop.is_set():
+                    reading.pieces += self.end_tracklets()
+                    yield self.report(progress, file, reading)
+                    return
+                if reading.pieces or self.clock >= due:
+                    yield self.report(progress, file, reading)
+                    reading, due = Reading(), self.clock + PROGRESS_INTERVAL
         progress.problem, progress.notices = file.problem, tuple(file.notices)
         self.held[progress.path] = (self.clock if progress.method not in (None, CROPS) else -np.inf, progress)
         self.quiet_at = time.monotonic() + (PATIENCE + 1.5 * progress.reached.offset if progress.reached else 0)

@@ -20,7 +20,7 @@ from qareid.runtime.sources.clock import Moment
 from qareid.runtime.sources.recordings import INPUTS, Input
 from qareid.runtime.sources.stills import looks_like_crop
 from qareid.runtime.tracking.boxes import Box
-from qareid.runtime.tracking.detector import Detector, DetectorMissingError
+from qareid.runtime.tracking.detector import Detector
 from qareid.runtime.tracking.stills import LARGEST_CROP, people_in, whole_crop
 from qareid.runtime.tracking.tracklets import Crop, Place
 
@@ -83,18 +83,13 @@ class Finding:
             raise QaReidError(f"input must be one of {', '.join(INPUTS)}")
         self.input, self.engine, self.lock = cast(Input, input), engine, Lock()
         self.chosen = Detector(detector) if detector else None
-        self.loaded: Detector | DetectorMissingError | None = self.chosen
+        self.loaded = self.chosen
 
     def detector(self) -> Detector:
         """The default one is loaded with the first whole frame."""
         with self.lock:
-            try:
-                self.loaded = self.loaded or Detector.of(self.engine)
-            except DetectorMissingError as error:
-                self.loaded = error  # one try at downloading is enough
-        if isinstance(self.loaded, DetectorMissingError):
-            raise self.loaded.with_traceback(None)
-        return self.loaded
+            self.loaded = self.loaded or Detector.of(self.engine)
+            return self.loaded
 
     def everyone_in(self, photos: Sequence[Photo]) -> list[LooseCrop]:
         return [crop for photo in photos for crop in self.people_in(photo)]

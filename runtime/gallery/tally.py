@@ -15,7 +15,6 @@ from qareid.runtime.sources.archive import condense
 from qareid.runtime.store.recordings import file_problems, has_camera
 from qareid.runtime.store.store import Store
 from qareid.runtime.support.progress import warn
-from qareid.runtime.tracking.detector import DetectorMissingError
 
 MOST_NOTICES, MOST_LOGGED = 10_000, 10
 
@@ -30,7 +29,6 @@ class Tally:
         self.store, self.feeds, self.named = store, feeds, named
         self.opened = self.read = self.expired = 0  # the last two since a watcher's last result
         self.notices: deque[FileError] = deque(maxlen=MOST_NOTICES)
-        self.ever_read = False
         self.logged: set[tuple[str, str]] = set()
         self.state: object = None
         self.last: RunResult
@@ -40,14 +38,11 @@ class Tally:
         for file in (*known, *(reading.ended for reading in readings if reading.ended)):
             self.opened += 1
             self.read += not file.problem
-            self.ever_read |= not file.problem
             self.notices.extend(FileError(file.path, notice) for notice in file.notices)
 
     def result(self) -> RunResult:
         """An idle watcher asks the store nothing but whether it has changed."""
         feeds, listing = self.feeds, self.feeds.listing
-        if isinstance(missing := feeds.stage.finding.loaded, DetectorMissingError) and not self.ever_read:
-            raise missing
         said = [*map(str, listing.skipped), *map(str, listing.notices), len(listing.stamps), len(self.notices)]
         if [self.store.setting("changes"), said] != self.state:
             self.last = self.describe()

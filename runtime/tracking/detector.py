@@ -1,4 +1,4 @@
-"""Finding people in whole frames of any size and shape, with FastestDet or another detector's graph."""
+"""Finding people in whole frames of any size and shape, with qareid's detector or another maker's graph."""
 
 import hashlib
 from functools import cached_property
@@ -8,53 +8,18 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from qareid.runtime.errors import QaReidError
-from qareid.runtime.inference.bundle import DETECTOR_GRAPH, Bundle
+from qareid.runtime.inference.bundle import DEFAULT_BUNDLE, DETECTOR_GRAPH, Bundle
 from qareid.runtime.inference.detector_parity import Run
 from qareid.runtime.inference.engine import Engine
-from qareid.runtime.support.files import atomic_file, cache_folder
-from qareid.runtime.support.progress import log
 from qareid.runtime.tracking.boxes import centres, lie_within, overlaps, sizes, widened, without_repeats
 from qareid.runtime.tracking.families import Levels
 from qareid.runtime.tracking.graph import OwnGraph, load_graph
+from qareid.runtime.tracking.regions import boxes_near
 
-FASTESTDET_URL = (
-    "https://raw.githubusercontent.com/dog-qiuqiu/FastestDet/"
-    "50473cd155cb088aa4a99e64ff6a4b3c24fa07e1/example/onnx-runtime/FastestDet.onnx"
-)
-FASTESTDET_SHA256 = "31cb14c017fce347cb4c846ec62fdf00d76bb3beecdf4be21e7116ac67feb880"
 SMALLEST_PERSON = 24  # pixels of height
 LONGEST_SHAPE = 1.9  # a longer frame is seen in parts: squeezed or shrunk to fit, its people would be lost
 UNPROMPTED = 0.04  # off a score in a tile that no movement pointed to: each tile is one more chance of a false box
 TILE, WINDOW_OVERLAP = 540, 0.25
-
-
-class DetectorMissingError(QaReidError):
-    pass
-
-
-def default_detector() -> Path:
-    """FastestDet (BSD-3), downloaded once from its makers."""
-    path = cache_folder() / "FastestDet.onnx"
-    if path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() == FASTESTDET_SHA256:
-        return path
-    from urllib.request import urlopen
-
-    log(f"Downloading the person detector (1 MB) to {path}")
-    try:
-        with urlopen(FASTESTDET_URL, timeout=20) as response:
-            data = response.read()
-        if hashlib.sha256(data).hexdigest() != FASTESTDET_SHA256:
-            raise OSError("the download has the wrong checksum")
-    except OSError as error:
-        raise DetectorMissingError(
-            f"whole frames need the person detector, which could not be downloaded ({error}). "
-            f"Save {FASTESTDET_URL} as {path}, or pass --detector FILE"
-        ) from error
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with atomic_file(path) as partial:
-        partial.write_bytes(data)
-    return path
 
 
 class Finder(Protocol):
@@ -62,8 +27,8 @@ class Finder(Protocol):
 
     levels: Levels
 
-    def __call__(self, frame: np.ndarray, points: np.ndarray | None = None) -> np.ndarray:
-        """Scored boxes in whole pixels. Distant people need be sought only near the (x, y) `points`, if given."""
+    def __call__(self, frame: np.ndarray, regions: np.ndarray | None = None, /) -> np.ndarray:
+        """Scored boxes in whole pixels. People need be sought only in the boxes `regions`, if given."""
 
 
 def windows(shape: tuple[int, ...], height: int, width: int) -> np.ndarray:
@@ -93,13 +58,13 @@ class Detector:
 
     def __init__(self, path: str | Path | None = None, run: Run | None = None) -> None:
         """`run` stands in for the CPU, with a graph of qareid's own."""
-        self.path = Path(path) if path else default_detector()
+        self.path = Path(path) if path else DEFAULT_BUNDLE / DETECTOR_GRAPH
         self.graph = OwnGraph(run) if run else load_graph(self.path)
         self.levels = self.graph.family.levels
 
     @classmethod
     def of(cls, engine: Engine | None) -> Self:
-        """The one in the engine's bundle, or the default if that has none."""
+        """The one in the engine's bundle, or the embedded one if that has none."""
         bundle = Bundle.open(engine.folder if engine else None)
         if DETECTOR_GRAPH not in bundle.manifest.files:
             return cls()
@@ -111,10 +76,14 @@ class Detector:
         with self.path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
 
-    def __call__(self, frame: np.ndarray, points: np.ndarray | None = None) -> np.ndarray:
+    def __call__(self, frame: np.ndarray, regions: np.ndarray | None = None, /) -> np.ndarray:
         short, long = sorted(frame.shape[:2])
         if short < SMALLEST_PERSON:
             return np.empty((0, 5))
+        if regions is not None and isinstance(self.graph, OwnGraph) and long <= LONGEST_SHAPE * short:
+            near = boxes_near(self.graph, frame, regions)
+            return in_frame(self.graph(frame) if near is None else near, frame.shape)
+        points = None if regions is None else centres(regions)
         side = long if long <= LONGEST_SHAPE * short else max(3 * short // 2, *self.graph.size)
         boxes = self.people_in(frame, windows(frame.shape, side, side))
         if self.graph.family.tiled and long > 2 * max(self.graph.size):

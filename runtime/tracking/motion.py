@@ -50,14 +50,16 @@ class Change:
         own = self.mask[self.region(box)]
         return bool(np.count_nonzero(own) < SWAY * own.size)
 
-    def points(self, calm_boxes: np.ndarray) -> np.ndarray:
-        """The (x, y) in the frame of what changed outside those boxes. None, if that is next to nothing."""
-        mask = self.mask.copy()
+    def patches(self, calm_boxes: np.ndarray) -> np.ndarray:
+        """Boxes in the frame around what changed outside those boxes. None, if that is next to nothing."""
+        mask = self.mask.astype(np.uint8)
         for box in calm_boxes:
-            mask[self.region(box)] = False
+            mask[self.region(box)] = 0
         if np.count_nonzero(mask) < FEWEST_PIXELS:
-            return np.empty((0, 2))
-        return np.argwhere(mask)[::FEWEST_PIXELS, ::-1] / self.scale
+            return np.empty((0, 4))
+        outlines, _ = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+        patches = np.array([cv2.boundingRect(outline) for outline in outlines])
+        return np.hstack([patches[:, :2], patches[:, :2] + patches[:, 2:]]) / self.scale
 
     def stirred(self, box: np.ndarray, others: list[np.ndarray]) -> bool:
         """Whether the box changed by itself: not as other people passed, nor with the light or the whole view."""

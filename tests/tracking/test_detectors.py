@@ -1,20 +1,15 @@
 """Graphs with each family's inputs and outputs, laid out as its makers' export code lays them out."""
 
-import hashlib
-import urllib.request
-from io import BytesIO
-
 import numpy as np
 import onnx
 import pytest
 from onnx import helper, numpy_helper
 
 from qareid.runtime import FileError
-from qareid.runtime.tracking import detector as detectors
 from qareid.runtime.tracking.detector import Detector
 from qareid.runtime.tracking.stills import people_in
 
-from helpers import BACKDROP, crop, frame, qareid, refusal, save
+from helpers import BACKDROP, crop, frame, refusal, save
 
 PICTURE = np.full((400, 640, 3), (255, 0, 51), np.uint8)
 PERSON = [80, 40, 120, 200, 0.9]
@@ -163,26 +158,12 @@ def test_a_panorama_is_seen_in_parts(detector):
     assert not len(Detector(detector)(np.zeros((2, 100_000, 3), np.uint8)))
 
 
-def test_the_default_detector_is_downloaded_once_and_checked(tmp_path, monkeypatch):
-    requests = []
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    monkeypatch.setattr(urllib.request, "urlopen", lambda url, timeout: requests.append(url) or BytesIO(b"weights"))
-    with pytest.raises(detectors.DetectorMissingError, match="wrong checksum"):
-        detectors.default_detector()
-    monkeypatch.setattr(detectors, "FASTESTDET_SHA256", hashlib.sha256(b"weights").hexdigest())
-    assert detectors.default_detector().read_bytes() == detectors.default_detector().read_bytes() == b"weights"
-    assert len(requests) == 2
+def test_the_embedded_detector_finds_nobody_in_blank_frames():
+    noise = np.random.default_rng(0).integers(256, size=(480, 640, 3), dtype=np.uint8)
+    for image in (noise, np.zeros_like(noise), np.full_like(noise, 255)):
+        assert not people_in(image, Detector())
 
 
-def test_offline_frames_wait_for_the_detector(tmp_path, monkeypatch, detector):
-    def offline(url, timeout):
-        raise OSError("no route")
-
-    monkeypatch.setattr(urllib.request, "urlopen", offline)
-    run = ["run", save(tmp_path / "in/frame.jpg", frame((0, 40))).parent, "--gallery", tmp_path / "g"]
-    assert "qareid/FastestDet.onnx, or pass --detector" in refusal(*run)
-    save(tmp_path / "in/crop.jpg", crop(1))
-    result = qareid(*run)
-    assert (result["sightings"], len(result["skipped"])) == (1, 1)
-    assert qareid(*run, "--detector", detector)["sightings"] == 2
+def test_a_file_that_is_no_detector_is_refused(tmp_path):
+    run = ["run", save(tmp_path / "in/crop.jpg", crop(1)).parent, "--gallery", tmp_path / "g"]
     assert "crop.jpg: cannot be loaded as an ONNX detector" in refusal(*run, "--detector", tmp_path / "in/crop.jpg")

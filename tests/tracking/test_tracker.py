@@ -37,7 +37,7 @@ class Stage:
         self.tracker, self.pieces, self.out_at = Tracker(self, encode or self.encode, **options), [], []
         self.truth = {}
 
-    def __call__(self, image, points=None):
+    def __call__(self, image, regions=None):
         self.detections += 1
         return np.array(self.boxes, float).reshape(-1, 5)
 
@@ -281,7 +281,7 @@ def test_a_box_that_lasts_one_frame_is_nobody():
 @pytest.mark.parametrize(("bottom", "tracklets"), [(150, 0), (140, 1)])
 def test_a_weak_squat_box_is_nobody_if_it_reaches_in_from_the_edge(bottom, tracklets):
     class Squat(Stage):
-        def __call__(self, image, points=None):
+        def __call__(self, image, regions=None):
             return super().__call__(image) * [1, 0, 1, 0, 1] + [0, bottom - 40, 0, bottom, 0]
 
     stage = Squat()

@@ -50,7 +50,7 @@ class QuickDetr:
     def __init__(self, path: Path) -> None:
         self.model = import_openvino().Core().compile_model(path, "CPU")
 
-    def __call__(self, frame: np.ndarray, points: np.ndarray | None = None) -> np.ndarray:
+    def __call__(self, frame: np.ndarray, regions: np.ndarray | None = None) -> np.ndarray:
         sides = np.array(frame.shape[1::-1])
         size = (sides * max(1, TEACHERS_SIDE / sides.max()) / 32).round().astype(int) * 32
         found = self.model(cv2.dnn.blobFromImage(frame, 1 / 255, size.tolist()))

@@ -31,7 +31,7 @@ class IntelDetector:
     def __init__(self, path: Path) -> None:
         self.model = import_openvino().Core().compile_model(path, "CPU")
 
-    def __call__(self, frame: np.ndarray, points: np.ndarray | None = None) -> np.ndarray:
+    def __call__(self, frame: np.ndarray, regions: np.ndarray | None = None) -> np.ndarray:
         height, width = list(self.model.input().shape)[2:]
         planes = cv2.dnn.blobFromImage(frame, size=(width, height), swapRB=True)
         rows = self.model(planes)[0][0, 0].astype(float)

@@ -14,7 +14,7 @@ from qareid.runtime.errors import QaReidError
 from qareid.runtime.gallery.models import bundle_of
 from qareid.runtime.gallery.photos import Finding
 from qareid.runtime.gallery.stage import Stage
-from qareid.runtime.inference.bundle import DETECTOR_GRAPH, MANIFEST, Bundle
+from qareid.runtime.inference.bundle import MANIFEST, Bundle
 from qareid.runtime.inference.engine import Engine
 from qareid.runtime.tracking.site import Site
 
@@ -92,8 +92,6 @@ class Kit:
         with TemporaryDirectory() as spare:
             bundle = self.bundle.unpack(Path(spare, "bundle"))
             engine = Engine.load(bundle) if self.on_gpu else Engine.on_cpu(Bundle.open(bundle))
-            if not self.detector and DETECTOR_GRAPH not in self.bundle.files:
-                return engine, Finding(self.input)
             parcel = self.detector
             chosen = parcel.unpack(Path(spare, "detector")).joinpath(*parcel.files) if parcel else None
             finding = Finding(self.input, chosen, engine)

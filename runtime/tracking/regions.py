@@ -1,0 +1,60 @@
+"""Runs qareid's detector on parts of a frame, at the whole frame's scale. Its work goes by the pixels that it sees."""
+
+import numpy as np
+
+from qareid.runtime.tracking.graph import OWN_STEP, OwnGraph, scaled
+
+type Rectangle = tuple[int, int, int, int]  # left, top, right and bottom, in the detector's pixels
+
+CONTEXT = 8  # pixels around a region, by which the detector tells a person
+MOST_SHARE = 0.6  # of a frame, above which it is seen whole
+EDGE = 2  # pixels
+
+
+def stretch(start: float, end: float, whole: int) -> tuple[int, int]:
+    """Widened to a length that the detector takes, and moved into the frame."""
+    length = min(whole, -(-round(end - start) // OWN_STEP) * OWN_STEP)
+    first = min(max(0, round((start + end - length) / 2)), whole - length)
+    return first, first + length
+
+
+def around(box: list[float], width: int, height: int) -> Rectangle:
+    (left, right), (top, bottom) = stretch(box[0], box[2], width), stretch(box[1], box[3], height)
+    return left, top, right, bottom
+
+
+def area(box: Rectangle) -> int:
+    return (box[2] - box[0]) * (box[3] - box[1])
+
+
+def parts_for(regions: np.ndarray, width: int, height: int) -> list[Rectangle]:
+    """Regions that touch are seen as one, so that a person is whole in some part."""
+    waiting = (regions + CONTEXT * np.array([-1, -1, 1, 1])).clip(0, (width, height) * 2).tolist()
+    joined: list[list[float]] = []
+    while waiting:
+        left, top, right, bottom = box = waiting.pop()
+        met = [each for each in joined if each[0] < right and left < each[2] and each[1] < bottom and top < each[3]]
+        if met:
+            joined = [each for each in joined if each not in met]
+            lefts, tops, rights, bottoms = zip(box, *met, strict=True)
+            waiting.append([min(lefts), min(tops), max(rights), max(bottoms)])
+        else:
+            joined.append(box)
+    return [around(box, width, height) for box in joined]
+
+
+def boxes_near(graph: OwnGraph, frame: np.ndarray, regions: np.ndarray) -> np.ndarray | None:
+    """As the graph's boxes for the frame, in shares of its size. None if the whole frame must be seen after all."""
+    width, height = (round(side * graph.scale_for(frame.shape)) for side in frame.shape[1::-1])
+    scales = np.divide((width, height), frame.shape[1::-1])[[0, 1, 0, 1]]
+    parts, found = parts_for(regions * scales, width, height), [np.empty((0, 5))]
+    if sum(map(area, parts)) > MOST_SHARE * width * height:
+        return None
+    for part in parts:
+        left, top, right, bottom = (part / scales).round().astype(int).tolist()
+        boxes = graph.boxes_in(scaled(frame[top:bottom, left:right], (part[2] - part[0], part[3] - part[1])))
+        boxes[:, :4] += part[:2] * 2
+        inner_edges = np.not_equal(part, (0, 0, width, height))
+        is_cut = (((boxes[:, :4] - part) * (1, 1, -1, -1) < EDGE) & inner_edges).any(1)
+        found.append(boxes[~is_cut])
+    return np.concatenate(found) / (width, height, width, height, 1)
