@@ -26,7 +26,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     source.add_argument(
         "--bundle", type=Path, metavar="DIR", help="build engines from a bundle's graphs, without PyTorch"
     )
-    about = "a checkpoint from train-detector (default: the embedded one); or `detr`, to export that alone, for run --detector"
+    about = "from train-detector (default: the embedded one); or `detr`, to export that alone, for run --detector"
     add("--detector", type=Path, metavar="FILE", help=about)
     add("--embedding", type=Path, metavar="FILE", help="write only the embedding model, for other trackers and servers")
     add("--target", choices=["auto", "cpu", "tensorrt", "tensorrt-rtx"], default="auto")

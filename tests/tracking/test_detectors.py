@@ -144,7 +144,7 @@ def test_fastestdet_sees_an_upright_frame_unstretched(tmp_path):
 def test_large_frames_are_tiled_where_something_moved(tmp_path):
     large, detector = np.zeros((1080, 1920, 3), np.uint8), fastestdet(tmp_path, 11, 11, [0.05, 0.1])
     assert len(detector(large)) == 3 * 5
-    assert detector(large, np.array([[10, 10]]))[:, :4].tolist() == [[912, 486, 1008, 594], [257, 243, 283, 297]]
+    assert detector(large, np.array([[0, 0, 20, 20]]))[:, :4].tolist() == [[912, 486, 1008, 594], [257, 243, 283, 297]]
     assert len(fastestdet(tmp_path, 11, 0, [0.05, 0.1])(large)) == 3  # the other tiles' edges cut theirs
 
 
