@@ -27,7 +27,7 @@ class ShowVersion(Action):
         parser.exit()
 
 
-def main(argv: list[str] | None = None) -> int:
+def command_line() -> Parser:
     parser = Parser("qareid", description="Find the same person across cameras, even after a change of clothes.")
     parser.add_argument("--version", action=ShowVersion, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -38,7 +38,11 @@ def main(argv: list[str] | None = None) -> int:
     tracking.add_commands(commands)
     models.add_commands(commands)
     training.add_commands(commands)
-    arguments = parser.parse_args(argv)
+    return parser
+
+
+def main(argv: list[str] | None = None) -> int:
+    arguments = command_line().parse_args(argv)
     if argv is None and "gallery" in arguments:  # the process is ours
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's threads would spin on the cores that ours work on
         os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")  # and so would OpenCV's
