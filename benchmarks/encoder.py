@@ -6,7 +6,9 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
+import onnxsim
 import torch
 
 from qareid.runtime import Engine
@@ -34,7 +36,8 @@ def in_onnxruntime(graph: Path) -> Encode:
 
 def in_openvino(graph: Path, precision: str) -> tuple[str, Encode]:
     """With the floating-point type that it really chose: a CPU without BF16 gets FP32."""
-    compiled = openvino.Core().compile_model(graph, "CPU", {"INFERENCE_PRECISION_HINT": precision})
+    model = openvino.Core().read_model(onnxsim.simplify(onnx.load(graph))[0].SerializeToString())  # constants folded
+    compiled = openvino.Core().compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": precision})
     return compiled.get_property("INFERENCE_PRECISION_HINT").get_type_name(), lambda images: compiled(images)["vector"]
 
 
@@ -57,9 +60,8 @@ def main() -> None:
         f"OpenVINO {floating.upper()}": openvino_float,
         "OpenVINO INT8, our graph": in_openvino(integer / "encoder.onnx", "f32")[1],
     }
-    images = np.stack([resize(crop, model.config.height, model.config.width) for crop in render_crowd(40)[::-3]])[
-        : arguments.batch
-    ]
+    crops = render_crowd(40)[::-3][: arguments.batch]
+    images = np.stack([resize(crop, model.config.height, model.config.width) for crop in crops])
     reference = contenders["PyTorch eager FP32"](images)
     one, many = (
         side_by_side({name: partial(work, batch) for name, work in contenders.items()}, arguments.seconds)

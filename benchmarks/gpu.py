@@ -47,7 +47,7 @@ def launcher(ptx: str, launch: dict, tensors: list[torch.Tensor]) -> Callable[[]
     return run
 
 
-def check_kernel(preset: str, precision: str, sm: int) -> list[object]:
+def check_kernel(preset: str, precision: str) -> list[object]:
     config = PRESETS[preset]
     cells = torch.nn.functional.normalize(
         torch.randn(QUERIES + GALLERY, config.cells, config.channels, device="cuda"), dim=2
@@ -56,7 +56,7 @@ def check_kernel(preset: str, precision: str, sm: int) -> list[object]:
     cells = (170 * cells).round().clamp(-63, 63).to(torch.int8) if precision == "int8" else cells.half()
     queries, gallery = cells[:QUERIES].clone(), cells[QUERIES:].clone()
     maxima = torch.full((QUERIES, GALLERY, 2, config.cells), torch.nan, device="cuda")
-    kernel = launcher(*compile_ptx(config.cells, config.channels, precision, sm), [queries, gallery, maxima])
+    kernel = launcher(*compile_ptx(config.cells, config.channels, precision), [queries, gallery, maxima])
 
     def in_pytorch(function: Callable, kind: torch.dtype) -> Callable[[], torch.Tensor]:
         ours, parts = queries.to(kind), gallery.to(kind).split(TORCH_GALLERY)
@@ -78,7 +78,6 @@ def check_kernel(preset: str, precision: str, sm: int) -> list[object]:
     return [
         preset,
         precision,
-        f"sm_{sm}",
         f"{QUERIES * GALLERY / ours / 1000:.1f}",
         *(f"{ms / ours:.1f}x" for ms in others),
     ]
@@ -87,10 +86,10 @@ def check_kernel(preset: str, precision: str, sm: int) -> list[object]:
 def check_kernels() -> None:
     if not torch.cuda.is_available():
         return print("Skipped the plugin's kernel: PyTorch sees no GPU")
-    if (capability := torch.cuda.get_device_capability()) < (8, 0):
+    if torch.cuda.get_device_capability() < (8, 0):
         return print("Skipped the plugin's kernel: it needs compute capability 8.0")
-    cases = product(PRESETS, ("int8", "fp16"), (80, 90) if capability == (9, 0) else (80,))
-    heads = ["preset", "cells", "PTX", "million pairs/s", "lead over PyTorch eager FP16", "over torch.compile"]
+    cases = product(PRESETS, ("int8", "fp16"))
+    heads = ["preset", "cells", "million pairs/s", "lead over PyTorch eager FP16", "over torch.compile"]
     print_table(
         f"The plugin's kernel on {torch.cuda.get_device_name()}, equal to PyTorch",
         heads,

@@ -8,7 +8,7 @@ overwrite the headless one, so install it with `pip install --no-deps trackeval`
 import sys
 import time
 from argparse import ArgumentParser
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from importlib import import_module
 from importlib.util import find_spec, module_from_spec
 from pathlib import Path
@@ -23,42 +23,32 @@ from qareid.runtime.inference.images import find_images
 from qareid.runtime.sources.clock import Moment
 from qareid.runtime.sources.frames import Frame, StillPicture
 from qareid.runtime.tracking.boxes import overlaps
-from qareid.runtime.tracking.detector import Detector, Finder, in_frame
+from qareid.runtime.tracking.detector import Detector, Finder
 from qareid.runtime.tracking.families import Levels
 from qareid.runtime.tracking.mot import MotTable
 from qareid.runtime.tracking.tracker import Tracker
 from qareid.runtime.tracking.views import Encode
+from qareid.train.detection.teachers import IntelDetector
+from qareid.train.teaching.teachers import import_openvino
 
+INTEL_LEVELS = Levels(0.2, 0.5, 0.8)
 RATE, TUNING_FRAMES, LEAST_OVERLAP = 7, 300, 0.5
 MIXED_FRAMES, MIXED_SHARE = 5, 0.1  # a tracklet holds two people if the second has this many of its matches
 
 
-def intel_model(path: Path) -> Callable[[np.ndarray], np.ndarray]:
-    from qareid.train.teaching.teachers import import_openvino
-
-    model = import_openvino().Core().compile_model(path, "CPU")
-    height, width = list(model.input().shape)[2:]
-    return lambda image: model(cv2.resize(image, (width, height))[None, ..., ::-1].transpose(0, 3, 1, 2).astype("f4"))[
-        0
-    ]
-
-
-class IntelDetector:
-    levels = Levels(0.2, 0.5, 0.8)
-
-    def __init__(self, path: Path) -> None:
-        self.model = intel_model(path)
-
-    def __call__(self, frame: np.ndarray, regions: np.ndarray | None = None) -> np.ndarray:
-        rows = self.model(frame)[0, 0].astype(float)
-        return in_frame(rows[rows[:, 2] >= self.levels.weak][:, [3, 4, 5, 6, 2]], frame.shape)
+def intel_detector(path: Path) -> Finder:
+    detector = IntelDetector(path)
+    detector.levels = INTEL_LEVELS
+    return detector
 
 
 def intel_embedder(path: Path) -> Encode:
-    model = intel_model(path)
+    model = import_openvino().Core().compile_model(path, "CPU")
+    height, width = list(model.input().shape)[2:]
 
     def encode(crops: Sequence[np.ndarray]) -> Signatures:
-        vectors = np.array([model(crop).ravel() for crop in crops])
+        planes = (cv2.dnn.blobFromImage(crop, size=(width, height), swapRB=True) for crop in crops)
+        vectors = np.array([model(each)[0].ravel() for each in planes])
         records = np.empty(len(crops), [("vector", np.float32, vectors.shape[1:])])
         records["vector"] = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
         return Signatures(records, path.stem)
@@ -130,7 +120,7 @@ def main() -> None:
         + "|"
     )
     for path in arguments.detector:
-        detector = IntelDetector(path) if path.suffix == ".xml" else Detector(path if path.suffix else None)
+        detector = intel_detector(path) if path.suffix == ".xml" else Detector(path if path.suffix else None)
         start = time.perf_counter()
         rows = follow(paths, detector, encode)
         milliseconds = 1000 * (time.perf_counter() - start) / len(paths)

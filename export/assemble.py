@@ -12,7 +12,7 @@ from qareid.export.checks import check_graphs
 from qareid.export.detector import export_detector
 from qareid.export.precision import in_precision
 from qareid.runtime.errors import FileError
-from qareid.runtime.inference.bundle import DETECTOR_GRAPH, Bundle, Manifest
+from qareid.runtime.inference.bundle import DETECTOR_GRAPH, PLUGIN_KERNEL, Bundle, Manifest
 from qareid.runtime.inference.detector_parity import DETECTOR_REFERENCE
 from qareid.runtime.inference.parity import REFERENCE_FILE, Outputs
 from qareid.runtime.support.progress import log
@@ -80,16 +80,13 @@ def add_gpu_matchers(bundle: Bundle, model: QaReid) -> None:
     if precision == "fp32":
         return  # the plugin is for tensor cores
     try:
-        from qareid.export.gpu.ptx import ARCHITECTURES, compile_ptx
+        from qareid.export.gpu.ptx import compile_ptx
     except ModuleNotFoundError:
         log("Leaving out the plugin: compiling it takes Triton, which is not installed")
         return
     bundle.add("matcher_plugin.onnx", graphs.export_plugin_matcher(model, precision).SerializeToString())
-    for sm in ARCHITECTURES:
-        ptx, bundle.manifest.kernels[f"matcher_sm{sm}.ptx"] = compile_ptx(
-            model.shapes.cells, model.shapes.channels, precision, sm
-        )
-        bundle.add(f"matcher_sm{sm}.ptx", ptx.encode())
+    ptx, bundle.manifest.kernels[PLUGIN_KERNEL] = compile_ptx(model.shapes.cells, model.shapes.channels, precision)
+    bundle.add(PLUGIN_KERNEL, ptx.encode())
 
 
 def add_detector(bundle: Bundle, checkpoint: Path) -> None:

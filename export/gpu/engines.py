@@ -16,7 +16,7 @@ from qareid.runtime.inference.backends.cuda import Gpu
 from qareid.runtime.inference.backends.frames import FRAME_BATCH, LONGEST_SIDE
 from qareid.runtime.inference.backends.requirements import LIBRARIES, plugin_obstacle
 from qareid.runtime.inference.backends.tensorrt import ENCODER_BATCH, GALLERY_TILE, QUERY_TILES
-from qareid.runtime.inference.bundle import DETECTOR_GRAPH, Bundle
+from qareid.runtime.inference.bundle import DETECTOR_GRAPH, PLUGIN_KERNEL, Bundle
 from qareid.runtime.support.files import cache_folder
 from qareid.runtime.support.progress import log
 
@@ -70,15 +70,14 @@ def build_network(bundle: Bundle, name: str, profiles: list[dict[str, list[int]]
 
 
 def plugin_for(bundle: Bundle, version: str, sm: int) -> dict[str, Any]:
-    """The PTX file and launch figures that suit the GPU."""
+    """The PTX file and its launch figures, if the GPU can take them."""
     if bundle.manifest.target == "tensorrt-rtx":
         raise BuildError("TensorRT-RTX takes no plugins")  # it aborts on parsing one's node
     if cause := plugin_obstacle(version, sm):
         raise BuildError(cause)
-    name = f"matcher_sm{90 if sm == 90 else 80}.ptx"
-    if name not in bundle.manifest.kernels:
+    if PLUGIN_KERNEL not in bundle.manifest.kernels:
         raise BuildError("the bundle holds no plugin: that takes FP16 or INT8, and Triton where the bundle is made")
-    return {"ptx": str(bundle.folder / name), **bundle.manifest.kernels[name]}
+    return {"ptx": str(bundle.folder / PLUGIN_KERNEL), **bundle.manifest.kernels[PLUGIN_KERNEL]}
 
 
 def build_engine(

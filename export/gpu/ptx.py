@@ -10,14 +10,13 @@ from triton.compiler import ASTSource
 from qareid.export.gpu import kernel
 from qareid.runtime.errors import QaReidError
 
-# sm_80 PTX runs on every later card. Hopper's own uses its quicker instructions, and runs on no other.
-ARCHITECTURES = (80, 90)
+ARCHITECTURE = 80  # its PTX runs on every later card, and on an H200 it is quicker than Hopper's own
 POINTERS = 3  # queries, gallery, maxima: TensorRT passes the inputs, then the outputs
 SHARED_MEMORY_LIMIT = 48 * 1024  # more needs an opt-in, which a plugin cannot make
 WARPS = 4
 
 
-def compile_ptx(cells: int, channels: int, precision: str, sm: int) -> tuple[str, dict[str, Any]]:
+def compile_ptx(cells: int, channels: int, precision: str) -> tuple[str, dict[str, Any]]:
     """The PTX, and its launch figures."""
     constants = kernel.constants(cells, channels, precision)
     cell_type = "*i8" if precision == "int8" else "*fp16"
@@ -26,10 +25,10 @@ def compile_ptx(cells: int, channels: int, precision: str, sm: int) -> tuple[str
     source = ASTSource(kernel.bidirectional_maxima, signature, constants, aligned)
     for stages in (2, 1):
         options = {"num_warps": WARPS, "num_stages": stages, "ptx_version": 80, "enable_fp_fusion": False}
-        compiled = triton.compile(source, GPUTarget("cuda", sm, 32), options)
+        compiled = triton.compile(source, GPUTarget("cuda", ARCHITECTURE, 32), options)
         if compiled.metadata.shared <= SHARED_MEMORY_LIMIT:
             launch = {
-                "sm": sm,
+                "sm": ARCHITECTURE,
                 "name": compiled.metadata.name,
                 "threads": 32 * WARPS,
                 "shared": compiled.metadata.shared,

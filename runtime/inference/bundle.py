@@ -14,6 +14,7 @@ from qareid.runtime.support.files import atomic_file
 
 FORMAT_VERSION = 2
 MANIFEST, DETECTOR_GRAPH = "manifest.json", "detector.onnx"
+PLUGIN_KERNEL = "matcher_sm80.ptx"
 DEFAULT_CHECKPOINT = Path(__file__).parents[1] / "default" / "model.safetensors"
 DEFAULT_DETECTOR = DEFAULT_CHECKPOINT.with_name("detector.safetensors")
 DEFAULT_BUNDLE = Path(__file__).parents[1] / "default" / "bundle"

@@ -58,11 +58,10 @@ def test_the_kernel_equals_the_oracle_in_the_interpreter():
     assert len(python(INTERPRET, env=environment).splitlines()) == 10
 
 
-def assemble(ptx, tmp_path):
+def assemble(ptx, tmp_path, sm=80):
     """ptxas's report, which is also proof that the edited PTX is still valid."""
     (tmp_path / "kernel.ptx").write_text(ptx)
-    architecture = re.search(r"\.target (\w+)", ptx)[1]
-    command = [triton.knobs.nvidia.ptxas.path, "-v", f"-arch={architecture}", "kernel.ptx"]
+    command = [triton.knobs.nvidia.ptxas.path, "-v", f"-arch=sm_{sm}", "kernel.ptx"]
     return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stderr
 
 
@@ -71,20 +70,20 @@ def assemble(ptx, tmp_path):
 def test_the_ptx_uses_tensor_cores_and_takes_tensorrts_arguments(tmp_path, sm, precision):
     from qareid.export.gpu.ptx import compile_ptx
 
-    ptx, launch = compile_ptx(288, 128, precision, sm)
-    instruction, kind = "wgmma.mma_async" if sm == 90 else "mma.sync", "s8" if precision == "int8" else "f16"
-    assert re.search(rf"{instruction}\S*\.{kind}\.{kind}", ptx) and "cp.async" in ptx
+    ptx, launch = compile_ptx(288, 128, precision)
+    kind = "s8" if precision == "int8" else "f16"
+    assert re.search(rf"mma.sync\S*\.{kind}\.{kind}", ptx) and "cp.async" in ptx
     parameters = re.search(rf"\.entry {launch['name']}\(([^)]*)\)", ptx)[1].split(",")
     assert [each.split()[:2] for each in parameters] == [[".param", ".u64"]] * 3
     assert f".reqntid {launch['threads']}" in ptx and "/" not in ptx
-    assert " 0 bytes spill stores" in assemble(ptx, tmp_path)
+    assert " 0 bytes spill stores" in assemble(ptx, tmp_path, sm)
 
 
 @pytest.mark.parametrize(("cells", "channels", "precision"), [(4, 4, "int8"), (50, 20, "fp16"), (1152, 1024, "fp16")])
 def test_other_shapes_compile(tmp_path, cells, channels, precision):
     from qareid.export.gpu.ptx import compile_ptx
 
-    assert "bidirectional_maxima" in assemble(compile_ptx(cells, channels, precision, 80)[0], tmp_path)
+    assert "bidirectional_maxima" in assemble(compile_ptx(cells, channels, precision)[0], tmp_path)
 
 
 def test_the_plugin_registers_with_the_real_tensorrt_plugin():

@@ -114,9 +114,8 @@ class GraphTeacher:
             outputs = request.infer(np.ascontiguousarray(pixels.transpose(0, 3, 1, 2), np.float32)).to_tuple()
             vectors.append(outputs[0].reshape(self.batch, -1))
             maps.append(outputs[-1] if self.has_map else np.zeros((self.batch, 0, 1, 1)))
-        return np.concatenate(vectors, dtype=np.float32)[: len(images)], np.concatenate(maps, dtype=np.float32)[
-            : len(images)
-        ]
+        padded_vectors, padded_maps = np.concatenate(vectors, dtype=np.float32), np.concatenate(maps, dtype=np.float32)
+        return padded_vectors[: len(images)], padded_maps[: len(images)]
 
 
 def last_feature_map(model: Any, batch: int) -> Any:
