@@ -27,7 +27,14 @@ from qareid.train.teaching.teachers import import_openvino
 
 NO_BOXES = np.empty((0, 4))
 TEACHERS_SIDE = 512
-QUALITY = 55
+QUALITY = 85
+SLOWLY_LABELLED = (
+    "shanghaitech",
+    "openimages",
+    "mall",
+    "brt",
+    "camvid",
+)  # by DETR too: seated, small or seen from above
 CROP_STEPS = {"market/Market-1501-v15.09.15/bounding_box_train": 7, "cuhk03": 10, "cuhk01": 6}
 MOST_HEADS = 90  # in a frame of a crowd: DETR has 100 boxes to give
 
@@ -85,7 +92,7 @@ def pictures(raw: Path) -> Iterator[Original]:
     for path in files("countnet/*/ShanghaiTech_B/*/images/*"):
         heads = loadmat(path.parents[1] / "ground-truth" / f"GT_{path.stem}.mat")["image_info"][0, 0][0, 0][0]
         if len(heads) <= MOST_HEADS:
-            yield Original("shanghaitech", path, side=1024)
+            yield Original("shanghaitech", path, side=800)
     originals = {path.name.split(".rf.")[0]: path for path in files("capston/*/*/images/*")}
     for name, path in list(originals.items())[::2]:
         if not name.startswith("standing"):  # stretched too far, or on their sides
@@ -99,7 +106,7 @@ def pictures(raw: Path) -> Iterator[Original]:
     yield from (Original("mall", path) for path in files("countnet/*/Mall/frames/*")[::16])
     yield from (Original("brt", path) for path in files("brt/*/frame/*")[::6])
     yield from (
-        Original("camvid", path) for path in files("camvid/CamVid/*/*.png")[::2] if "annot" not in path.parts[-2]
+        Original("camvid", path) for path in files("camvid/CamVid/*/*.png")[::3] if "annot" not in path.parts[-2]
     )
     yield from (Original("ccp", path, side=448) for path in files("ccp/photos/*")[1004::4])
     for path in files("houses/*/*.jpg"):
@@ -149,8 +156,9 @@ def save(out: Path, name: str, image: np.ndarray, boxes: np.ndarray | None = Non
 
 
 def prepare(raw: Path, detr: Path, intel: Path, out: Path) -> None:
-    teachers: list[Finder] = [QuickDetr(detr), IntelDetector(intel)]
+    both: list[Finder] = [QuickDetr(detr), IntelDetector(intel)]
     for number, picture in enumerate(progress(list(pictures(raw)), "Labelling")):
+        teachers = both if picture.folder in SLOWLY_LABELLED else both[1:]
         save(out / picture.folder, f"{number:05}", *labelled(picture, teachers))
     for number, person in enumerate(cut_outs(raw)):
         save(out / "people", f"{number:05}", person)
