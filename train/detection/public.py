@@ -129,8 +129,7 @@ def cut_outs(raw: Path) -> Iterator[np.ndarray]:
     """RGBA people: CCP's by its masks, and those of re-identification sets by the embedded parser."""
     ccp = MaskFolder.of_ccp(raw / "ccp")
     for path in find_images(ccp.images):
-        if ccp.path_for(path).exists():
-            parts = ccp.parts(path)
+        if ccp.path_for(path).exists() and (parts := ccp.parts(path)).any():
             person = np.dstack([resize(read(path), *parts.shape), 255 * (parts > 0).astype(np.uint8)])
             yield shrink(person[person_box(parts)], CUT_OUT_HEIGHT)
     paths = [path for name, step in CROP_STEPS.items() for path in find_images(raw / name)[::step]]
