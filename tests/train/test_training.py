@@ -24,6 +24,7 @@ from qareid.train.data.masks import MaskFolder
 from qareid.train.data.outfits import Outfit
 from qareid.train.data.people import split_people
 from qareid.train.model.network import QaReid
+from qareid.train.reid_task import model_to_fine_tune
 
 from helpers import QAREID, TINY, TINY_OPTIONS, qareid, refusal, save
 
@@ -179,3 +180,9 @@ def test_bad_checkpoints_are_refused_with_the_cause(checkpoint, tmp_path, monkey
         patch.setattr(checkpoints, "FORMAT_VERSION", 99)
         good.write(path)
     refused("needs a newer qareid")
+
+
+def test_a_head_keeps_its_rows_at_another_width(checkpoint):
+    old, new = QaReid.load(checkpoint), model_to_fine_tune(checkpoint, EDGE, ["width=96"])
+    before, after = (model.matcher.norm.running_mean.view(6, -1) for model in (old, new))
+    assert torch.equal(after, before.repeat_interleave(2, 1))

@@ -24,17 +24,18 @@ from qareid.train.loop import Batch, Run, Task
 
 DETECTOR_FILE = "detector.safetensors"
 RECIPE = Config(
-    height=288,
-    width=288,
-    epochs=80,
-    batch_size=32,
+    height=256,
+    width=256,
+    epochs=30,
+    batch_size=16,
     optimizer="muon",
     schedule="linear",
-    learning_rate=2e-3,
+    learning_rate=1.5e-3,
     weight_decay=0.1,
-    validate_every=20,
+    validate_every=10,
 )
 FEWEST_SCENES = 10
+SETTLING_STEPS = 60
 LEAST_SCORE, LEAST_OVERLAP = 0.05, 0.5
 
 
@@ -55,10 +56,13 @@ class DetectorTask(Task):
         model.body.prepare_to_train()
 
     def train(self, mode: bool = True) -> Self:
-        """The frozen stem's statistics go on: they are what normalises the pixels."""
+        """The frozen stem's statistics go on until they settle: they are what normalises the pixels."""
         return nn.Module.train(self, mode)
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
+        stem = self.model.body.stem
+        if stem.training and stem.get_buffer("0.2.num_batches_tracked") >= SETTLING_STEPS:
+            stem.eval()  # its statistics would take a fifth of each step
         maps = self.model(batch["images"])
         with torch.autocast(batch["images"].device.type, enabled=False):
             return detection_losses(*decode(maps), batch["labels"])
