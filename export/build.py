@@ -86,7 +86,9 @@ def build(
             else:
                 log("The engines have not run here. They will be checked when they are first loaded")
         built.save()
-    return {"bundle": str(out), **asdict(built.manifest)}
+    described = asdict(built.manifest)
+    del described["trained_on"]  # kilobytes that mean nothing to a reader
+    return {"bundle": str(out), **described}
 
 
 def choose_target(source: Bundle | None) -> str:
