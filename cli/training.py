@@ -52,7 +52,7 @@ def train(arguments: Namespace) -> Result:
     from qareid.calibration.thresholds import add_thresholds
     from qareid.calibration.trained import mark_files
     from qareid.runtime.evaluation.datasets import load_dataset
-    from qareid.train import reid_task
+    from qareid.train import fine_tuning, reid_task
     from qareid.train.config import PRESETS
     from qareid.train.data.people import pooled_samples, split_people
     from qareid.train.devices import best_device
@@ -62,7 +62,7 @@ def train(arguments: Namespace) -> Result:
         raise QaReidError("--masks mirrors one DATASET; train the parser on them, and pass it with --parser")
     samples, config = pooled_samples(list(map(load_dataset, arguments.datasets))), PRESETS[arguments.preset]
     if arguments.start:
-        model = reid_task.model_to_fine_tune(arguments.start, config, arguments.set, arguments.parser)
+        model = fine_tuning.model_to_fine_tune(arguments.start, config, arguments.set, arguments.parser)
     else:
         model = reid_task.new_model(config.override(arguments.set), parser_of(arguments))
     masks, extras = masks_of(arguments, arguments.datasets[0]), extras_of(arguments)

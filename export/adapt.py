@@ -20,8 +20,9 @@ from qareid.runtime.store.sightings import crop_pixels
 from qareid.runtime.store.store import PRIVATE_FOLDER
 from qareid.train.config import EDGE
 from qareid.train.data.people import split_people
+from qareid.train.fine_tuning import model_to_fine_tune
 from qareid.train.model.network import QaReid
-from qareid.train.reid_task import model_to_fine_tune, train
+from qareid.train.reid_task import train
 
 STEPS = 300
 FEWEST_PEOPLE, MOST_PEOPLE = 12, 600  # seen on two visits or more

@@ -13,8 +13,8 @@ from qareid.runtime import Engine, FileError
 from qareid.runtime.inference.bundle import Bundle
 from qareid.runtime.inference.parity import Outputs, compare, reference_outputs
 from qareid.train.config import EDGE
+from qareid.train.fine_tuning import model_to_fine_tune
 from qareid.train.model.network import QaReid
-from qareid.train.reid_task import model_to_fine_tune
 
 from helpers import qareid
 

@@ -23,8 +23,8 @@ from qareid.train.data.batches import PersonBatches
 from qareid.train.data.masks import MaskFolder
 from qareid.train.data.outfits import Outfit
 from qareid.train.data.people import split_people
+from qareid.train.fine_tuning import model_to_fine_tune
 from qareid.train.model.network import QaReid
-from qareid.train.reid_task import model_to_fine_tune
 
 from helpers import QAREID, TINY, TINY_OPTIONS, qareid, refusal, save
 
