@@ -30,7 +30,7 @@ class Levels(NamedTuple):
 
 USUAL_LEVELS = Levels(0.25, 0.45, 0.65)
 DETR_LEVELS = Levels(0.7, 0.9, 0.98)  # its softmax is sure of nearly everything
-OWN_LEVELS = Levels(0.2, 0.45, 0.7)
+OWN_LEVELS = Levels(0.3, 0.55, 0.7)
 FASTESTDET_LEVELS = Levels(0.5, 0.7, 0.8)
 
 
