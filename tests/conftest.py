@@ -1,5 +1,9 @@
+import io
 import os
+import subprocess
+import tarfile
 from functools import cache
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -48,6 +52,19 @@ def tiny_bundle(tmp_path_factory, checkpoint, people_folder):
         return out
 
     return build
+
+
+@pytest.fixture(scope="session")
+def released(tmp_path_factory):
+    """The checkpoint and bundle of release 0.3.0."""
+    archive = subprocess.run(
+        ["git", "archive", "6915d2a", "runtime/default"], cwd=Path(__file__).parents[1], capture_output=True
+    )
+    if archive.returncode:
+        pytest.skip("needs the repository's history")
+    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+        files.extractall(folder := tmp_path_factory.mktemp("released"))
+    return folder / "runtime/default"
 
 
 @pytest.fixture(scope="session")

@@ -71,9 +71,9 @@ def assert_sound(gallery):
     assert list(store.totals().values()) == counts
 
 
-def copy_of_the_model(folder, fingerprint=None, **thresholds):
+def copy_of_the_model(folder, fingerprint=None, bundle=DEFAULT_BUNDLE, **thresholds):
     """A bundle that scores as the embedded one does. With a `fingerprint`, it counts as another model."""
-    manifest = json.loads((shutil.copytree(DEFAULT_BUNDLE, folder) / "manifest.json").read_text())
+    manifest = json.loads((shutil.copytree(bundle, folder) / "manifest.json").read_text())
     manifest["fingerprint"] = fingerprint or manifest["fingerprint"]
     manifest["thresholds"] |= thresholds
     (folder / "manifest.json").write_text(json.dumps(manifest))

@@ -2,12 +2,14 @@
 
 import re
 import shlex
+import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 
 from qareid.cli.main import command_line
+from qareid.runtime.inference.bundle import DEFAULT_BUNDLE
 from qareid.runtime.synthetic import render_camera_folder
 
 from helpers import QAREID, call, crop, frame, qareid, save, save_clip, walk
@@ -40,6 +42,7 @@ def folder(tmp_path, monkeypatch, detector):
         save_clip(tmp_path / name, walk(0, 8))
     save(tmp_path / "MOT17/train/MOT17-09-FRCNN/img1/000001.jpg", frame((0, 100)))
     (tmp_path / "yolo11s.onnx").symlink_to(detector)
+    shutil.copytree(DEFAULT_BUNDLE, tmp_path / "site-bundle")
     qareid("run", "recorder", "--gallery", "site")
     return tmp_path
 

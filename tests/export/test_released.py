@@ -1,10 +1,5 @@
 """The model files of release 0.3.0, which are in format 1, straight from the repository's history."""
 
-import io
-import subprocess
-import tarfile
-from pathlib import Path
-
 import numpy as np
 import pytest
 import torch
@@ -17,18 +12,6 @@ from qareid.train.fine_tuning import model_to_fine_tune
 from qareid.train.model.network import QaReid
 
 from helpers import qareid
-
-
-@pytest.fixture(scope="module")
-def released(tmp_path_factory):
-    archive = subprocess.run(
-        ["git", "archive", "6915d2a", "runtime/default"], cwd=Path(__file__).parents[2], capture_output=True
-    )
-    if archive.returncode:
-        pytest.skip("needs the repository's history")
-    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-        files.extractall(folder := tmp_path_factory.mktemp("released"))
-    return folder / "runtime/default"
 
 
 def test_a_checkpoint_scores_as_it_did_and_keeps_its_fingerprint(released):

@@ -89,11 +89,11 @@ def test_a_read_only_one_is_read_through_a_copy(old, engine, monkeypatch):
     assert [path.read_bytes() for path in old.iterdir()] == [before]
 
 
-def test_one_made_with_a_bundle_asks_for_it_once(old, tmp_path):
+def test_one_made_with_a_bundle_asks_for_it_once(old, tmp_path, released):
     sql(old, "REPLACE INTO settings VALUES ('model', '\"mine\"')")
     search = ["search", save(tmp_path / "query.png", crop(0)), "--gallery", old]
     assert "pass it with --bundle" in refusal(*search)
-    qareid(*search, "--bundle", copy_of_the_model(tmp_path / "bundle", "mine"))
+    qareid(*search, "--bundle", copy_of_the_model(tmp_path / "bundle", "mine", released / "bundle"))
     assert qareid(*search)["results"][0]["person"] == "Ada"
 
 

@@ -13,7 +13,7 @@ from galleries import people_by_file, remarks
 from helpers import call, crop, frame, pause, python, qareid, refusal, save, save_clip, walk
 
 
-def test_the_demo_keeps_strangers_apart_and_follows_a_change_of_clothes(tmp_path):
+def test_the_demo_keeps_strangers_apart_and_suggests_a_change_of_clothes(tmp_path):
     result = qareid("demo", "--out", tmp_path)
     truth = {str(path): person for path, person in render_camera_folder(tmp_path / "cameras").items()}
     rows = list(csv.DictReader((tmp_path / "gallery/sightings.csv").read_text().splitlines()))
@@ -22,7 +22,12 @@ def test_the_demo_keeps_strangers_apart_and_follows_a_change_of_clothes(tmp_path
     groups = {(row["person"], truth[row["source"]]) for row in rows}
     assert len(groups) == len({person for person, _ in groups}) == result["people"]
     outfits = {(row["person"], row["time"][:10]) for row in rows}
-    assert len(outfits) == 12 > result["people"]  # no outfit is split, and some are joined
+    assert len(outfits) == 12 == result["people"]  # no outfit is split, and none is joined without a user
+    with Gallery(tmp_path / "gallery") as gallery:
+        surest, whose = gallery.suggest()[:3], dict(groups)
+    assert [(each["clothes"], whose[each["person"]] == whose[each["other"]]) for each in surest] == [
+        ("changed", True)
+    ] * 3
     assert result["visits"] == 36  # each pair of crops is four seconds apart
     assert list(result["latency_ms"]) == ["decode", "encode", "store", "group"]
     assert rows[0] | {"source": ""} == {
