@@ -191,7 +191,7 @@ class Runtime:
 
 class ICudaEngine:
     def __init__(self, machine, header, graph):
-        self._machine, self._header, self._session = machine, header, Session(graph)
+        self._machine, self._header, self._session = machine, header, Session(graph, for_gpu=True)
         model = onnx.load_from_string(graph).graph
         self._tensors = {
             each.name: [

@@ -97,7 +97,7 @@ def test_the_detector_is_checked_and_runs_on_the_gpu(machine, detecting_bundle, 
 def test_frames_of_several_cameras_share_a_batch_and_get_their_own_maps(machine, detecting_bundle, tmp_path):
     machine.plugin, rng = "unbuildable", np.random.default_rng(0)
     qareid("build", "--bundle", detecting_bundle("int8"), "--out", tmp_path)
-    on_gpu, on_cpu = Engine.load(tmp_path).detector, Session((tmp_path / "detector.onnx").read_bytes())
+    on_gpu, on_cpu = Engine.load(tmp_path).detector, Session((tmp_path / "detector.onnx").read_bytes(), for_gpu=True)
     jobs = [{"images": rng.integers(256, size=(1, height, 64, 3), dtype=np.uint8)} for height in [32, 96] + [32] * 9]
     machine.launched.clear()
     with ThreadPoolExecutor(len(jobs)) as cameras, on_gpu.batcher.turn:  # as while the GPU is busy

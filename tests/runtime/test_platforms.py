@@ -16,7 +16,7 @@ IMPORT_ALL = """
 import importlib, pathlib, qareid.cli.main, qareid.export.build, qareid.runtime
 root = pathlib.Path(qareid.runtime.__file__).parent
 for path in root.rglob("[a-z]*.py"):
-    if path.stem not in ("kernel", "instructions") and path.parent.name != "service":
+    if path.stem not in ("kernel", "instructions") and path.parent.name not in ("service", "distributed"):
         importlib.import_module(".".join(["qareid.runtime", *path.relative_to(root).with_suffix("").parts]))
 """
 

@@ -24,13 +24,15 @@ PRODUCTS_WORTH_THE_KERNEL = 2**31  # in all: a smaller job does not repay the ha
 
 
 class Session:
-    def __init__(self, graph: bytes, threads: int = 1) -> None:
+    def __init__(self, graph: bytes, threads: int = 1, for_gpu: bool = False) -> None:
         import onnxruntime  # late: a GPU needs none of it, and some Jetsons abort as it loads
 
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = threads, 3
         # A thread that spins between layers takes a core from a decoder or another camera, and doubles the work.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        if for_gpu:  # its weights have 8 bits, which would saturate the integer kernels of a CPU without VNNI
+            options.add_session_config_entry("session.disable_quant_qdq", "1")
         if HAS_AMX and isinstance(graph, bytes):
             graph = with_shifted_weights(graph)
         self.session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
@@ -48,7 +50,7 @@ class CpuBackend:
     name = "onnxruntime"
 
     def __init__(self, bundle: Bundle) -> None:
-        self.shapes = bundle.manifest.shapes
+        self.shapes, self.for_gpu = bundle.manifest.shapes, bundle.manifest.target != "cpu"
         # Read now, so that damage shows at once and a rebuild cannot change them. Sessions are made on first use.
         self.graphs = {name: bundle.read(f"{name}.onnx") for name in ("encoder", "matcher")}
         if "head.onnx" in bundle.manifest.files:
@@ -57,12 +59,12 @@ class CpuBackend:
 
     @cached_property
     def encoder(self) -> Session:
-        return Session(self.graphs["encoder"])
+        return Session(self.graphs["encoder"], for_gpu=self.for_gpu)
 
     @cached_property
     def lone_encoder(self) -> Session:
         """For fewer images than cores, which share each image."""
-        return Session(self.graphs["encoder"], CORES)
+        return Session(self.graphs["encoder"], CORES, self.for_gpu)
 
     @cached_property
     def matcher(self) -> Session:
