@@ -186,6 +186,7 @@ def test_detr_exports_with_dynamic_sizes(tmp_path):
     detr = transformers.DetrForObjectDetection(
         transformers.DetrConfig(backbone_config=backbone, **sizes, **labels)
     ).eval()
+    detr.class_labels_classifier.bias.data[1] += 5  # so that every query finds a person
     detr.save_pretrained(tmp_path / "weights")
     detector, image = Detector(export_detr(tmp_path / "detr.onnx", str(tmp_path / "weights"))), frame((0, 40))
     planes = image.transpose(2, 0, 1).astype(np.float32) / 255

@@ -93,9 +93,11 @@ def test_the_plugin_registers_with_the_real_tensorrt_plugin():
 
 def test_the_graph_holds_the_custom_node(tiny_bundle):
     graph = onnx.load(tiny_bundle("int8", "tensorrt") / "matcher_plugin.onnx").graph
-    [node] = [node for node in graph.node if node.op_type == "bidirectional_maxima"]
-    assert list(node.input) == ["query_cells", "gallery_cells"]
-    attributes = {each.name: onnx.helper.get_attribute_value(each) for each in node.attribute}
-    assert attributes == {"plugin_namespace": b"qareid", "aot": 1}
+    nodes = [node for node in graph.node if node.op_type == "bidirectional_maxima"]
+    inputs = [["query_cells", "gallery_cells"], ["query_changed_cells", "gallery_changed_cells"]]
+    assert sorted(list(node.input) for node in nodes) == inputs
+    for node in nodes:
+        attributes = {each.name: onnx.helper.get_attribute_value(each) for each in node.attribute}
+        assert attributes == {"plugin_namespace": b"qareid", "aot": 1}
     cells = graph.input[0].type.tensor_type
     assert (cells.elem_type, cells.shape.dim[2].dim_value) == (onnx.TensorProto.INT32, 24 // 4)
