@@ -9,6 +9,7 @@ import sys
 import time
 from argparse import ArgumentParser
 from collections.abc import Sequence
+from functools import partial
 from importlib import import_module
 from importlib.util import find_spec, module_from_spec
 from pathlib import Path
@@ -31,12 +32,16 @@ from qareid.runtime.tracking.views import Encode
 from qareid.train.detection.teachers import IntelDetector
 from qareid.train.teaching.teachers import import_openvino
 
+from timing import print_table, side_by_side
+
 INTEL_LEVELS = Levels(0.2, 0.5, 0.8)
 RATE, TUNING_FRAMES, LEAST_OVERLAP = 7, 300, 0.5
 MIXED_FRAMES, MIXED_SHARE = 5, 0.1  # a tracklet holds two people if the second has this many of its matches
 
 
-def intel_detector(path: Path) -> Finder:
+def load_detector(path: Path) -> Finder:
+    if path.suffix != ".xml":
+        return Detector(path if path.suffix else None)
     detector = IntelDetector(path)
     detector.levels = INTEL_LEVELS
     return detector
@@ -102,6 +107,12 @@ def follow(paths: list[Path], detector: Finder, encode: Encode) -> np.ndarray:
     return table.rows()
 
 
+def print_speed(detectors: dict[Path, Finder], frame: np.ndarray) -> None:
+    times = side_by_side({path.stem: partial(detector, frame) for path, detector in detectors.items()}, 2)
+    rows = [[name, f"{ms:.1f}", f"{ms / min(times.values()):.2f}x"] for name, ms in times.items()]
+    print_table("A whole frame", ["detector", "ms", "over the quickest"], rows)
+
+
 def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("frames", type=Path)
@@ -119,13 +130,14 @@ def main() -> None:
         + "| --- " * 7
         + "|"
     )
-    for path in arguments.detector:
-        detector = intel_detector(path) if path.suffix == ".xml" else Detector(path if path.suffix else None)
+    detectors = {path: load_detector(path) for path in arguments.detector}
+    for path, detector in detectors.items():
         start = time.perf_counter()
         rows = follow(paths, detector, encode)
         milliseconds = 1000 * (time.perf_counter() - start) / len(paths)
         for frames in filter(None, dict.fromkeys([whole[:TUNING_FRAMES], whole[TUNING_FRAMES:], whole])):
             print(f"| {path.stem} | {frames[0]} to {frames[-1]} | {score(rows, truth, frames)} | {milliseconds:.0f} |")
+    print_speed(detectors, read_image(paths[-1]))
 
 
 if __name__ == "__main__":

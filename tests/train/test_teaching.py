@@ -93,7 +93,7 @@ def test_labelling_resumes_and_is_done_once(albums, tmp_path, monkeypatch):
     for _ in range(2):
         lessons.prepare_lessons(tmp_path / "stopped", teacher, albums, 32)
     assert np.array_equal(*(lessons.open_lessons(tmp_path / name) for name in ("whole", "stopped")))
-    assert len(asked) == 3 + 1 + 3  # then the axes again, and the three blocks of four that were left
+    assert len(asked) == 3 + 3  # then only the three blocks of four that were left
     other = graph_teacher(tmp_path / "other.onnx", low=0.0)
     assert len({lessons.lessons_folder(tmp_path, each, albums, 32) for each in (teacher, other)}) == 2
 
