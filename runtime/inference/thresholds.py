@@ -15,7 +15,6 @@ OWN_SLACK = 0.4  # below the cluster's bar: what each tracklet must reach, alone
 SAME_CAMERA = 1.0  # deviations that a shared camera takes off: light and pose flatter look-alikes there
 LONE_SHIFT = 0.8  # deviations: a search meets each of a person's sightings, and a cluster only their mean
 CROWD = 30  # people, among whom look-alikes are to be expected
-THRONG, THRONG_TAIL = 100, 0.3  # beyond so many people, look-alikes thin out more slowly, by so many deviations
 LEAST_GROWTH = 0.01
 
 
@@ -72,8 +71,7 @@ class Thresholds:
         return self.shift + (bar - self.bar(people)) / crowding(people)
 
     def bar_to_cluster(self, people: float, rate: float | None = None) -> float:
-        lookalikes = THRONG_TAIL * math.log(max(people / THRONG, 1))
-        return self.chance_bar(people, rate) + self.cluster_shift + lookalikes
+        return self.chance_bar(people, rate) + self.cluster_shift
 
     def bar_for_own_evidence(self, people: float) -> float:
         return self.bar_to_cluster(people) - OWN_SLACK
