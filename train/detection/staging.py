@@ -161,7 +161,7 @@ class SceneBatches(Dataset):
         else:
             view = view_of(rng, self.scene(rng), side)
         for _ in range(rng.poisson(PASTED if len(view.boxes) else PASTED_IF_EMPTY) if self.people else 0):
-            view = with_person(rng, view, self.people[rng.integers(len(self.people))])
+            view = with_person(rng, view, self.people[int(rng.integers(len(self.people)))])
         put_things_in_front(rng, view)
         doubt(view.boxes, sizes(view.boxes)[:, 1] < LEAST_HEIGHT)
         people_first = np.argsort(-view.boxes[:, 4], kind="stable")
@@ -171,4 +171,4 @@ class SceneBatches(Dataset):
         """A set is drawn on by the square root of its size, so that a small one still counts."""
         weights = np.sqrt([len(each) for each in self.sets])
         chosen = self.sets[rng.choice(len(weights), p=weights / weights.sum())]
-        return chosen[rng.integers(len(chosen))]
+        return chosen[int(rng.integers(len(chosen)))]
