@@ -5,6 +5,7 @@ python benchmarks/intel.py VIDEO 0013.xml 0277.xml LATENCY|THROUGHPUT
 It tracks nobody and stores nothing. With THROUGHPUT it decodes while both models run on all cores.
 """
 
+import os
 import sys
 
 import av
@@ -54,7 +55,8 @@ def main(video: str, detector_path: str, encoder_path: str, mode: str) -> None:
     detecting.wait_all()
     encode_crops()
     encoding.wait_all()
-    print(len(embeddings))
+    print(len(embeddings), flush=True)
+    os._exit(0)  # OpenVINO can hang as it takes down a queue with callbacks
 
 
 if __name__ == "__main__":

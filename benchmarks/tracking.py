@@ -27,8 +27,8 @@ from qareid.runtime.tracking.boxes import overlaps
 from qareid.runtime.tracking.detector import Detector, Finder
 from qareid.runtime.tracking.families import Levels
 from qareid.runtime.tracking.mot import MotTable
+from qareid.runtime.tracking.samples import Encoder
 from qareid.runtime.tracking.tracker import Tracker
-from qareid.runtime.tracking.views import Encode
 from qareid.train.detection.teachers import IntelDetector
 from qareid.train.teaching.teachers import import_openvino
 
@@ -47,18 +47,21 @@ def load_detector(path: Path) -> Finder:
     return detector
 
 
-def intel_embedder(path: Path) -> Encode:
-    model = import_openvino().Core().compile_model(path, "CPU")
-    height, width = list(model.input().shape)[2:]
+class IntelEncoder:
+    def __init__(self, path: Path) -> None:
+        self.model = import_openvino().Core().compile_model(path, "CPU")
 
-    def encode(crops: Sequence[np.ndarray]) -> Signatures:
+    def embed(self, crops: Sequence[np.ndarray]) -> np.ndarray:
+        height, width = list(self.model.input().shape)[2:]
         planes = (cv2.dnn.blobFromImage(crop, size=(width, height), swapRB=True) for crop in crops)
-        vectors = np.array([model(each)[0].ravel() for each in planes])
-        records = np.empty(len(crops), [("vector", np.float32, vectors.shape[1:])])
-        records["vector"] = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
-        return Signatures(records, path.stem)
+        vectors = np.reshape([self.model(each)[0] for each in planes], (-1, self.model.output().shape[1]))
+        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
-    return encode
+    def encode(self, crops: Sequence[np.ndarray]) -> Signatures:
+        vectors = self.embed(crops)
+        records = np.empty(len(crops), [("vector", np.float32, vectors.shape[1:])])
+        records["vector"] = vectors
+        return Signatures(records, "Intel's")
 
 
 def trackeval_metrics() -> Any:
@@ -98,8 +101,8 @@ def count_mixed(data: dict[str, Any]) -> int:
     return int(((second >= MIXED_FRAMES) & (second >= MIXED_SHARE * matches.sum(1))).sum())
 
 
-def follow(paths: list[Path], detector: Finder, encode: Encode) -> np.ndarray:
-    tracker, table = Tracker(detector, encode), MotTable()
+def follow(paths: list[Path], detector: Finder, encoder: Encoder) -> np.ndarray:
+    tracker, table = Tracker(detector, encoder), MotTable()
     for number, path in enumerate(paths, 1):
         clock, picture = number / RATE, StillPicture(read_image(path))
         table.add(tracker.add(Frame("PETS", Moment(clock, 0, "clock"), str(path), picture, clock, number)))
@@ -123,7 +126,7 @@ def main() -> None:
     arguments = parser.parse_args()
     paths, truth = find_images(arguments.frames)[: arguments.most], np.loadtxt(arguments.truth, delimiter=",")
     embedder = arguments.embedder
-    encode = intel_embedder(embedder) if embedder and embedder.suffix == ".xml" else Engine.load(embedder).encode
+    encoder = IntelEncoder(embedder) if embedder and embedder.suffix == ".xml" else Engine.load(embedder)
     whole = range(1, len(paths) + 1)
     print(
         "| detector | frames | recall | precision | IDF1 | tracklets with two people | ms a frame |\n"
@@ -133,7 +136,7 @@ def main() -> None:
     detectors = {path: load_detector(path) for path in arguments.detector}
     for path, detector in detectors.items():
         start = time.perf_counter()
-        rows = follow(paths, detector, encode)
+        rows = follow(paths, detector, encoder)
         milliseconds = 1000 * (time.perf_counter() - start) / len(paths)
         for frames in filter(None, dict.fromkeys([whole[:TUNING_FRAMES], whole[TUNING_FRAMES:], whole])):
             print(f"| {path.stem} | {frames[0]} to {frames[-1]} | {score(rows, truth, frames)} | {milliseconds:.0f} |")

@@ -57,6 +57,8 @@ def assemble(
     manifest.trained_on = model.notes.get("trained_on", "")
     bundle = Bundle(folder, manifest)
     bundle.add("encoder.onnx", encoder.SerializeToString())
+    if target == "cpu" and model.config.changed_dims:
+        bundle.add("embedder.onnx", graphs.embedder_of(encoder).SerializeToString())
     log("Exporting the matcher")
     (add_cpu_matcher if target == "cpu" else add_gpu_matchers)(bundle, model)
 

@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 import onnxsim
 import torch
+from onnx.utils import Extractor
 from torch import Tensor, nn
 from torch.export import Dim
 
@@ -70,6 +71,11 @@ def simplify(model: onnx.ModelProto) -> onnx.ModelProto:
 def export_encoder(model: QaReid) -> onnx.ModelProto:
     images = torch.zeros(2, model.config.height, model.config.width, 3, dtype=torch.uint8)
     return Graph(model.encoder, lambda inputs: model.encode(inputs["images"]), {"images": (images, ["batch"])}).export()
+
+
+def embedder_of(encoder: onnx.ModelProto) -> onnx.ModelProto:
+    """The part of an encoder that makes `vector`, which is all that a tracker asks of most crops."""
+    return Extractor(encoder).extract_model(["images"], ["vector"])
 
 
 def signature_inputs(shapes: Shapes, precision: str) -> Examples:

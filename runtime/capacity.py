@@ -89,7 +89,7 @@ def play(packets: list[bytes], follow: Follow, seconds: float) -> float:
 def following(engine: Engine, detector: Detector, is_busy: bool) -> Follow:
     """An empty scene costs as much to decode as a busy one. The tracker is then shown one picture throughout."""
     finder, first = Prompted(detector), list[VideoPicture]()
-    tracker = Tracker(finder, engine.encode)
+    tracker = Tracker(finder, engine)
 
     def follow(number: int, picture: VideoPicture) -> None:
         first[:] = first or [picture]

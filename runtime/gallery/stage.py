@@ -114,7 +114,7 @@ class Stage:
         return Lane(partial(self.new_tracker, camera), self.frames_of, self.stop)
 
     def new_tracker(self, camera: str) -> Tracker:
-        return Tracker(self.finding.detector(), self.engine.encode, self.site.zones_of(camera), self.latency)
+        return Tracker(self.finding.detector(), self.engine, self.site.zones_of(camera), self.latency)
 
     def frames_of(self, file: File) -> Generator[Frame]:
         with closing(file.frames(self.finding.input)) as frames:

@@ -34,6 +34,10 @@ class Manifest:
     engines: dict[str, Any] = field(default_factory=dict)  # what they were built for, and which matcher runs
     trained_on: str = ""  # marks by which `calibrate` knows the training crops
 
+    @property
+    def for_gpu(self) -> bool:
+        return self.target != "cpu"
+
 
 @dataclass
 class Bundle:

@@ -41,7 +41,7 @@ def compare_cells(ours: np.ndarray, true: np.ndarray) -> dict[str, float]:
 def check_detector(bundle: Bundle, run: Run | None = None) -> dict[str, float]:
     """The worse figures of a batch and of single frames, on the CPU unless `run` is given. Raises `ParityError`."""
     reference, precision = Outputs.from_bytes(bundle.read(DETECTOR_REFERENCE)), bundle.manifest.precision
-    run = run or Session(bundle.read(DETECTOR_GRAPH), for_gpu=bundle.manifest.target != "cpu")
+    run = run or Session(bundle.read(DETECTOR_GRAPH), for_gpu=bundle.manifest.for_gpu)
     name = f"the {precision.upper()} detector"
     together = cells_of(run({"images": reference.images}))
     alone = np.concatenate([cells_of(run({"images": image[None]})) for image in reference.images])

@@ -10,7 +10,7 @@ import numpy as np
 
 from qareid.runtime.errors import FileError, QaReidError
 from qareid.runtime.inference.backends.choice import UNVERIFIED
-from qareid.runtime.inference.backends.cpu import CpuBackend
+from qareid.runtime.inference.backends.cpu import CpuBackend, ImageGraph
 from qareid.runtime.inference.backends.cuda import Gpu
 from qareid.runtime.inference.backends.tensorrt import TensorRtBackend
 from qareid.runtime.inference.bundle import DEFAULT_BUNDLE, Bundle
@@ -25,11 +25,13 @@ SHORTLIST = 128
 CHANGED_SHARE = 0.25  # of the shortlist for `any`, kept for those who may have changed
 ENCODE_BLOCK = 64  # crops resized and handed to the back end at a time
 
+type Outputs = dict[str, np.ndarray]
+
 
 class Backend(Protocol):
     name: str
 
-    def encode(self, images: np.ndarray) -> dict[str, np.ndarray]:
+    def encode(self, images: np.ndarray) -> Outputs:
         """Each half's `cells`, `centre` and `vector`, and `parts`, for one or more uint8 images of the model's size."""
 
     def match(self, queries: Signatures, gallery: Signatures, output: str) -> np.ndarray:
@@ -96,6 +98,14 @@ class Engine:
                 fill_records(records[block], outputs, prefix)
         return Signatures(records, self.fingerprint)
 
+    def embed(self, crops: Sequence[np.ndarray]) -> np.ndarray:
+        """As `encode(crops).vectors`. On a CPU, a model with two scores runs only the half that makes them."""
+        embedder = self.backend.embedder if isinstance(self.backend, CpuBackend) else None
+        vectors = np.empty(len(crops), self.record_type["vector"])
+        for block, outputs in self.run_encoder(crops, embedder):
+            vectors[block] = outputs["vector"]
+        return vectors
+
     def parse(self, crops: Sequence[np.ndarray]) -> list[np.ndarray]:
         """For each crop, the parser's 128 x 64 map of `Part` values."""
         return [parts for _, outputs in self.run_encoder(crops) for parts in outputs["parts"].astype(np.uint8)]
@@ -119,14 +129,16 @@ class Engine:
             return np.empty((len(queries), len(gallery)), np.float32)
         return self.backend.match(queries, gallery, output)
 
-    def run_encoder(self, crops: Sequence[np.ndarray]) -> Iterator[tuple[slice, dict[str, np.ndarray]]]:
+    def run_encoder(
+        self, crops: Sequence[np.ndarray], graph: ImageGraph | None = None
+    ) -> Iterator[tuple[slice, Outputs]]:
         for number, crop in enumerate(crops):
             if not is_rgb_image(crop):
                 found = f"{crop.dtype} {crop.shape}" if isinstance(crop, np.ndarray) else type(crop).__name__
                 raise QaReidError(f"crop {number} must be an H x W x 3 uint8 RGB array, not {found}")
         for block in blocks(len(crops), ENCODE_BLOCK):
             images = np.stack([resize(crop, self.shapes.height, self.shapes.width) for crop in crops[block]])
-            yield block, self.backend.encode(images)
+            yield block, (graph or self.backend.encode)(images)
 
 
 def is_rgb_image(crop: object) -> bool:

@@ -55,9 +55,9 @@ class Looks:
         return self.colour_distance(view) > max(LEAST_COLOUR_JUMP, 1.6 * self.colour_spread)
 
     def distance(self, view: View) -> float | None:
-        if not view.crop or self.vectors is None:
+        if not view.sample or self.vectors is None:
             return None
-        return 1 - float(max(self.vectors.dot(view.crop.signature.vectors[0]).tolist()))
+        return 1 - float(max(self.vectors.dot(view.sample.vector).tolist()))
 
     def log_odds(self, view: View, strangers: Strangers, is_return: bool = False) -> float:
         """Many people wear the same colours, so those cannot vouch for someone's return."""
@@ -76,10 +76,10 @@ class Looks:
         self.colour_spread += (self.colour_distance(view) - self.colour_spread) / 4
         mixed = 3 * self.colours + view.colours
         self.colours = mixed / mixed.dot(mixed) ** 0.5
-        if view.crop:
+        if view.sample:
             if (distance := self.distance(view)) is not None:
                 self.own_distances.append(distance)
-            latest = view.crop.signature.vectors
+            latest = view.sample.vector[None]
             self.vectors = latest if self.vectors is None else np.concatenate([self.vectors, latest])[-VIEWS_KEPT:]
             self.is_whole |= view.is_clear
 

@@ -53,3 +53,8 @@ def without_repeats(boxes: np.ndarray) -> np.ndarray:
     """Non-maximum suppression."""
     rectangles = np.column_stack([boxes[:, :2], sizes(boxes)])
     return boxes[np.array(cv2.dnn.NMSBoxes(rectangles.tolist(), boxes[:, 4].tolist(), 0.0, REPEAT_OVERLAP), int)]
+
+
+def cut_out(image: np.ndarray, box: Box) -> np.ndarray:
+    left, top, right, bottom = box
+    return image[top:bottom, left:right]

@@ -98,7 +98,7 @@ def track(
     site = site or Site()
     zones = site.zones_of(footage.camera)
     engine = engine or Engine.load()
-    tracker = Tracker(Detector(detector) if detector else Detector.of(engine), engine.encode, zones)
+    tracker = Tracker(Detector(detector) if detector else Detector.of(engine), engine, zones)
     with ExitStack() as later:
         partial_video = video and later.enter_context(atomic_file(video))  # so that a bad path fails at once
         with atomic_file(out) as partial:

@@ -79,14 +79,14 @@ def shared(matches: list[Match], tracks: list[Track]) -> list[bool]:
 
 
 def match_sure(
-    tracks: list[Track], views: list[View], strangers: Strangers, encode: Callable[[Iterable[View]], None]
+    tracks: list[Track], views: list[View], strangers: Strangers, embed: Callable[[Iterable[View]], None]
 ) -> list[Match]:
     if not tracks or not views:
         return []
     motion = motion_odds(tracks, views)
     guesses = matches_by(with_looks(motion, tracks, views, strangers), tracks, views)
-    easy = {view for track, view, is_contested in guesses if not is_contested and not track.needs_crop(view)}
-    encode(view for view in views if view not in easy)
+    easy = {view for track, view, is_contested in guesses if not is_contested and not track.needs_sample(view)}
+    embed(view for view in views if view not in easy)
     return matches_by(with_looks(motion, tracks, views, strangers, cutting=True), tracks, views)
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from qareid.runtime.tracking.boxes import centres, cut_out
 from qareid.runtime.tracking.graph import OWN_STEP, OwnGraph, scaled
 
 type Rectangle = tuple[int, int, int, int]  # left, top, right and bottom, in the detector's pixels
@@ -23,10 +24,6 @@ def around(box: list[float], width: int, height: int) -> Rectangle:
     return left, top, right, bottom
 
 
-def area(box: Rectangle) -> int:
-    return (box[2] - box[0]) * (box[3] - box[1])
-
-
 def parts_for(regions: np.ndarray, width: int, height: int) -> list[Rectangle]:
     """Regions that touch are seen as one, so that a person is whole in some part."""
     waiting = (regions + CONTEXT * np.array([-1, -1, 1, 1])).clip(0, (width, height) * 2).tolist()
@@ -43,18 +40,38 @@ def parts_for(regions: np.ndarray, width: int, height: int) -> list[Rectangle]:
     return [around(box, width, height) for box in joined]
 
 
+def packed(parts: list[Rectangle]) -> list[Rectangle]:
+    """Their places on one sheet, in columns as tall as the tallest. One call costs far less than several."""
+    sides = [(right - left, bottom - top) for left, top, right, bottom in parts]
+    tallest, places = max(height for _, height in sides), {}
+    left = top = right = 0
+    for number in sorted(range(len(parts)), key=sides.__getitem__, reverse=True):
+        width, height = sides[number]
+        if top + height > tallest:
+            left, top = right, 0
+        places[number] = (left, top, left + width, top + height)
+        top, right = top + height, max(right, left + width)
+    return [places[number] for number in range(len(parts))]
+
+
 def boxes_near(graph: OwnGraph, frame: np.ndarray, regions: np.ndarray) -> np.ndarray | None:
     """As the graph's boxes for the frame, in shares of its size. None if the whole frame must be seen after all."""
     width, height = (round(side * graph.scale_for(frame.shape)) for side in frame.shape[1::-1])
     scales = np.divide((width, height), frame.shape[1::-1])[[0, 1, 0, 1]]
-    parts, found = parts_for(regions * scales, width, height), [np.empty((0, 5))]
-    if sum(map(area, parts)) > MOST_SHARE * width * height:
+    if not (parts := parts_for(regions * scales, width, height)):
+        return np.empty((0, 5))
+    sources, places = np.array(parts), np.array(packed(parts))
+    sheet = np.zeros((places[:, 3].max(), places[:, 2].max(), 3), np.uint8)
+    if len(sheet) * sheet.shape[1] > MOST_SHARE * width * height:
         return None
-    for part in parts:
-        left, top, right, bottom = (part / scales).round().astype(int).tolist()
-        boxes = graph.boxes_in(scaled(frame[top:bottom, left:right], (part[2] - part[0], part[3] - part[1])))
-        boxes[:, :4] += part[:2] * 2
-        inner_edges = np.not_equal(part, (0, 0, width, height))
-        is_cut = (((boxes[:, :4] - part) * (1, 1, -1, -1) < EDGE) & inner_edges).any(1)
-        found.append(boxes[~is_cut])
-    return np.concatenate(found) / (width, height, width, height, 1)
+    for source, place in zip((sources / scales).round().astype(int).tolist(), places.tolist(), strict=True):
+        target = cut_out(sheet, place)
+        target[:] = scaled(cut_out(frame, source), target.shape[1::-1])
+    boxes = graph.boxes_in(sheet)
+    middles = centres(boxes)[:, None]
+    found, owners = np.nonzero(((places[:, :2] <= middles) & (middles < places[:, 2:])).all(2))
+    boxes, sources = boxes[found], sources[owners]
+    boxes[:, :4] += sources - places[owners]
+    inner_edges = sources != (0, 0, width, height)
+    is_cut = (((boxes[:, :4] - sources) * (1, 1, -1, -1) < EDGE) & inner_edges).any(1)
+    return boxes[~is_cut] / (width, height, width, height, 1)

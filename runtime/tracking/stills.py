@@ -3,20 +3,20 @@
 import numpy as np
 
 from qareid.runtime.inference.images import encode_image, shrink
-from qareid.runtime.tracking.boxes import Box, sizes, whole_pixels
+from qareid.runtime.tracking.boxes import Box, cut_out, sizes, whole_pixels
 from qareid.runtime.tracking.detector import Finder
 
 LARGEST_CROP = 384  # pixels: the `paper` preset's height
 LARGEST_KEPT_FILE = 64_000  # bytes
 
 
-def cut_out(image: np.ndarray, box: Box) -> np.ndarray:
-    left, top, right, bottom = box
-    return image[top:bottom, left:right]
+def crop_of(image: np.ndarray, box: Box) -> np.ndarray:
+    """A copy, which keeps no frame in memory."""
+    return shrink(cut_out(image, box), LARGEST_CROP).copy()
 
 
 def crop_bytes(image: np.ndarray, box: Box) -> bytes:
-    return encode_image(shrink(cut_out(image, box), LARGEST_CROP))
+    return encode_image(crop_of(image, box))
 
 
 def whole_crop(image: np.ndarray, data: bytes = b"") -> bytes:

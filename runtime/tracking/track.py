@@ -10,7 +10,7 @@ from qareid.runtime.tracking.appearance import Looks, Strangers
 from qareid.runtime.tracking.boxes import centres, sizes
 from qareid.runtime.tracking.kalman import Kalman
 from qareid.runtime.tracking.motion import Backdrop, Change, Glimpse
-from qareid.runtime.tracking.tracklets import Key, Piece, Place
+from qareid.runtime.tracking.tracklets import Crop, Key, Piece, Place
 from qareid.runtime.tracking.views import View
 
 # Seconds. None is a whole number of frames at a usual rate, so rounding in a clock decides nothing.
@@ -44,7 +44,7 @@ class Track:
         """Whether the next clear view must show that this is still the same person."""
         return self.in_doubt or clock - self.seen > GAP
 
-    def needs_crop(self, view: View) -> bool:
+    def needs_sample(self, view: View) -> bool:
         clock = view.place.clock
         if not view.is_sure:
             return False
@@ -60,7 +60,7 @@ class Track:
         is_own = view.is_clear and not is_shared
         if view is not self.view:
             self.kalman.update(view.box, 1.0 if view.is_sure and is_own else ROUGH)
-        if view.crop and is_own:
+        if view.sample and is_own:
             self.in_doubt, self.checked = False, clock
             self.had_good_view |= not view.is_cut
         else:
@@ -68,8 +68,8 @@ class Track:
         if view.is_sure:
             if is_own or not self.looks.is_whole:
                 self.looks.add(view)
-                if view.crop:
-                    self.album.offer(view.crop, strangers.level)
+                if view.sample:
+                    self.album.offer(view.sample, strangers.level)
             self.hits += not view.is_scrap
             self.lively = clock
         self.view, self.seen, self.views = view, clock, self.views + 1
@@ -116,7 +116,7 @@ class Track:
         if not self.backdrop or clock - self.renewed > MEMORY:
             self.backdrop, self.renewed = latest, clock
         self.trail = [place for place in self.trail if clock - place.clock <= MEMORY]
-        if any(clock - crop.place.clock > MEMORY for crop in self.album.waiting):
+        if any(clock - sample.place.clock > MEMORY for sample in self.album.waiting):
             self.album = Album()
 
     def confirm(self, camera: str) -> None:
@@ -127,9 +127,9 @@ class Track:
         is_due = clock >= self.piece_due or (not self.pieces and self.had_good_view)
         return bool(self.key and self.trail and is_due)
 
-    def piece(self, clock: float, ended: bool = False) -> Piece:
+    def piece(self, clock: float, crops: tuple[Crop, ...], ended: bool) -> Piece:
         assert self.key
         strangers = frozenset(other.key for other in self.met if other.key and other.pieces)
-        piece = Piece(self.key, self.pieces, self.album.take(), tuple(self.trail), strangers, ended)
+        piece = Piece(self.key, self.pieces, crops, tuple(self.trail), strangers, ended)
         self.trail, self.met, self.pieces, self.piece_due = [], set(), self.pieces + 1, clock + PIECE_EVERY
         return piece

@@ -16,9 +16,11 @@ from qareid.runtime.tracking.detector import Finder
 from qareid.runtime.tracking.lookout import Lookout, Sight
 from qareid.runtime.tracking.matching import Match, match_sure, match_weak, shared
 from qareid.runtime.tracking.motion import Backdrop, Glimpse
+from qareid.runtime.tracking.samples import Encoder, Sample, as_crops
+from qareid.runtime.tracking.stills import crop_of
 from qareid.runtime.tracking.track import Track
 from qareid.runtime.tracking.tracklets import Piece
-from qareid.runtime.tracking.views import Encode, View, encode_views
+from qareid.runtime.tracking.views import View
 from qareid.runtime.tracking.zones import EVERYWHERE, Zones
 
 # Seconds
@@ -32,9 +34,9 @@ class Tracker:
     """For one thread at a time. It keeps no frame, and can be used again after `flush`."""
 
     def __init__(
-        self, detector: Finder, encode: Encode, zones: Zones = EVERYWHERE, latency: Latency | None = None
+        self, detector: Finder, encoder: Encoder, zones: Zones = EVERYWHERE, latency: Latency | None = None
     ) -> None:
-        self.detector, self.encode, self.latency = detector, encode, latency or Latency()
+        self.detector, self.encoder, self.latency = detector, encoder, latency or Latency()
         self.lookout = Lookout(detector, zones, self.latency)
         self.strangers = Strangers()
         self.latest: Looks | None = None  # of the last tracklet to end
@@ -64,7 +66,7 @@ class Tracker:
             track.kalman.predict(self.intervals[-1])
         self.look(sight, [track for track in in_view if track in self.tracks])
         self.introduce()
-        pieces += [track.piece(clock) for track in self.tracks if track.has_piece(clock)]
+        pieces += [self.piece_of(track) for track in self.tracks if track.has_piece(clock)]
         return pieces + self.flush() if frame.clock is None else pieces
 
     def flush(self) -> list[Piece]:
@@ -97,7 +99,13 @@ class Tracker:
         self.tracks = [track for track in self.tracks if track not in tracks]
         people = [track for track in tracks if track.key]
         self.latest = people[-1].looks if people else self.latest
-        return [track.piece(self.clock, ended=True) for track in people]
+        return [self.piece_of(track, ended=True) for track in people]
+
+    def piece_of(self, track: Track, ended: bool = False) -> Piece:
+        samples = track.album.take()
+        with self.latency.measure("encode", len(samples)):
+            crops = as_crops(samples, self.encoder)
+        return track.piece(self.clock, crops, ended)
 
     def look(self, sight: Sight, in_view: list[Track]) -> None:
         """Those who were in view are still there if nothing has changed, whether the detector finds them or not."""
@@ -116,12 +124,12 @@ class Tracker:
                 track.forget_the_past(self.clock, self.detected)
 
     def follow(self, frame: Frame, views: list[View], calm: list[Track]) -> None:
-        encode = partial(self.encode_views, frame)
+        embed = partial(self.embed, frame)
         sure, weak = [view for view in views if view.is_sure], [view for view in views if not view.is_sure]
-        matches = match_sure(self.tracks, sure, self.strangers, encode)
+        matches = match_sure(self.tracks, sure, self.strangers, embed)
         matched = {match.track for match in matches}
         newcomers = [view for view in sure if all(view is not match.view for match in matches)]
-        encode(newcomers)
+        embed(newcomers)
         waiting = [track for track in self.tracks if track not in matched and not track.is_young()]
         matches += match_weak(waiting, weak, self.strangers)
         self.measure_strangers(matches, newcomers)
@@ -133,10 +141,13 @@ class Tracker:
             self.tracks.append(track := Track(view, self.detected))
             track.follow(view, self.strangers)
 
-    def encode_views(self, frame: Frame, views: Iterable[View]) -> None:
-        if fresh := [view for view in views if not view.crop]:
-            with self.latency.measure("encode", len(fresh)):
-                encode_views(frame, fresh, self.encode)
+    def embed(self, frame: Frame, views: Iterable[View]) -> None:
+        fresh = [view for view in views if not view.sample]
+        crops = [crop_of(frame.picture.rgb(), view.place.box) for view in fresh]
+        with self.latency.measure("embed", len(crops)):
+            vectors = self.encoder.embed(crops)
+        for view, crop, vector in zip(fresh, crops, vectors, strict=True):
+            view.sample = Sample(view.place, crop, view.quality, vector)
 
     def measure_strangers(self, matches: list[Match], newcomers: list[View]) -> None:
         """People in one frame are strangers. Where they come one at a time, so are those in quite other colours."""

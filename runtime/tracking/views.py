@@ -1,21 +1,15 @@
-"""The people in one frame: how good a look each box gives, its colours, and its signature if that is asked for."""
+"""The people in one frame: how good a look each box gives, its colours, and its embedding if that is asked for."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
-from qareid.runtime.inference.images import decode_pixels
-from qareid.runtime.inference.infrared import is_infrared
-from qareid.runtime.inference.signatures import Signatures
 from qareid.runtime.sources.frames import Frame
-from qareid.runtime.tracking.boxes import overlaps, sizes, whole_pixels
+from qareid.runtime.tracking.boxes import cut_out, overlaps, sizes, whole_pixels
 from qareid.runtime.tracking.families import Levels
-from qareid.runtime.tracking.stills import crop_bytes, cut_out
-from qareid.runtime.tracking.tracklets import Crop, Place
-
-type Encode = Callable[[Sequence[np.ndarray]], Signatures]
+from qareid.runtime.tracking.samples import Sample
+from qareid.runtime.tracking.tracklets import Place
 
 THUMBNAIL = (32, 64)
 SHARP = 0.5  # a crisp thumbnail's second derivative across, as a share of its contrast
@@ -34,7 +28,7 @@ class View:
     is_sure: bool
     is_clear: bool  # of other people
     is_scrap: bool  # a squat shape that reaches in from the edge: more often a hand or a head than a person
-    crop: Crop | None = None
+    sample: Sample | None = None
 
     @property
     def is_cut(self) -> bool:
@@ -79,11 +73,3 @@ def views_of(frame: Frame, boxes: np.ndarray, levels: Levels) -> list[View]:
     qualities *= (1 + 3 * sharpness(thumbnails)) / 4
     traits = (each.tolist() for each in (qualities, edges, is_sure, is_clear, is_scrap))
     return [View(*fields) for fields in zip(boxes, places, colours(thumbnails), *traits, strict=True)]
-
-
-def encode_views(frame: Frame, views: list[View], encode: Encode) -> None:
-    """Gives each view its crop, as a gallery would store it, so that nothing is encoded twice."""
-    images = [crop_bytes(frame.picture.rgb(), view.place.box) for view in views]
-    signatures = encode(pixels := [decode_pixels(image, frame.source) for image in images])
-    for number, (view, image) in enumerate(zip(views, images, strict=True)):
-        view.crop = Crop(view.place, image, view.quality, signatures[[number]], is_infrared(pixels[number]))

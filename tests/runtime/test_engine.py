@@ -108,3 +108,8 @@ def test_bench_reports_every_stage(tmp_path):
     assert list(result["latency_ms"]) == ["decode", "encode", "match"]
     assert all(0 < ms["p50"] <= ms["p95"] <= ms["p99"] for ms in result["latency_ms"].values())
     assert list(result["crops_per_second"]) == ["1", "4", "16", "64"]
+
+
+@pytest.mark.parametrize("count", [0, 1, 7])
+def test_embedding_alone_gives_a_signatures_vectors(engine, crowd, count):
+    np.testing.assert_allclose(engine.embed(render_crowd(24)[:count]), crowd.vectors[:count], atol=1e-3)

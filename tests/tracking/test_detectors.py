@@ -1,12 +1,17 @@
 """Graphs with each family's inputs and outputs, laid out as its makers' export code lays them out."""
 
+import cv2
 import numpy as np
 import onnx
 import pytest
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
 from onnx import helper, numpy_helper
 
 from qareid.runtime import FileError
 from qareid.runtime.tracking.detector import Detector
+from qareid.runtime.tracking.graph import OwnGraph
+from qareid.runtime.tracking.regions import boxes_near
 from qareid.runtime.tracking.stills import people_in
 
 from helpers import BACKDROP, crop, frame, refusal, save
@@ -167,3 +172,24 @@ def test_the_embedded_detector_finds_nobody_in_blank_frames():
 def test_a_file_that_is_no_detector_is_refused(tmp_path):
     run = ["run", save(tmp_path / "in/crop.jpg", crop(1)).parent, "--gallery", tmp_path / "g"]
     assert "crop.jpg: cannot be loaded as an ONNX detector" in refusal(*run, "--detector", tmp_path / "in/crop.jpg")
+
+
+@given(st.lists(st.tuples(st.integers(0, 600), st.integers(0, 340)), max_size=9))
+@settings(derandomize=True, max_examples=60, deadline=None)
+def test_regions_are_seen_in_one_call_and_their_boxes_come_back_to_their_places(corners):
+    class WhitePatches(OwnGraph):
+        calls = 0
+
+        def boxes_in(self, image):
+            self.calls += 1
+            patches = cv2.connectedComponentsWithStats(image[..., 0] // 128)[2][1:]
+            return np.column_stack([patches[:, :2], patches[:, :2] + patches[:, 2:4], np.ones(len(patches))])
+
+    graph, frame = WhitePatches(None), np.zeros((352, 640, 3), np.uint8)
+    for number, (left, top) in enumerate(corners):
+        frame[20:-20, 20:-20][top : top + 30 + 9 * number, left : left + 14] = 255
+    patches = WhitePatches(None).boxes_in(frame)
+    found = boxes_near(graph, frame, patches[:, :4])
+    assume(found is not None)
+    assert sorted((found * (640, 352, 640, 352, 1)).round().tolist()) == sorted(patches.tolist())
+    assert graph.calls == min(1, len(patches))

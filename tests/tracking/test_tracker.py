@@ -32,23 +32,29 @@ class Stage:
 
     levels = Levels(0.2, 0.45, 0.65)
 
-    def __init__(self, rate=5, squeeze=0.0, encode=None, **options):
-        self.rate, self.squeeze, self.count, self.detections, self.encoded = rate, squeeze, 0, 0, 0
-        self.tracker, self.pieces, self.out_at = Tracker(self, encode or self.encode, **options), [], []
+    def __init__(self, rate=5, squeeze=0.0, encoder=None, **options):
+        self.rate, self.squeeze, self.count = rate, squeeze, 0
+        self.detections = self.embedded = self.encoded = 0
+        self.tracker, self.pieces, self.out_at = Tracker(self, encoder or self, **options), [], []
         self.truth = {}
 
     def __call__(self, image, regions=None):
         self.detections += 1
         return np.array(self.boxes, float).reshape(-1, 5)
 
+    def embed(self, crops):
+        self.embedded += len(crops)
+        return self.stripes(crops)
+
     def encode(self, crops):
-        """`squeeze` moves all cosines towards 1, as another model might."""
         self.encoded += len(crops)
+        return Signatures(np.array([(each,) for each in self.stripes(crops)], [("vector", "f4", 25)]), "stripes")
+
+    def stripes(self, crops):
+        """`squeeze` moves all cosines towards 1, as another model might."""
         stripes = [cv2.resize(crop, (3, 8), interpolation=cv2.INTER_AREA)[:, 1].ravel() - 114.0 for crop in crops]
-        vectors = np.column_stack([stripes / np.linalg.norm(stripes, axis=1)[:, None], [self.squeeze] * len(crops)])
-        records = np.empty(len(crops), [("vector", "f4", 25)])
-        records["vector"] = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
-        return Signatures(records, "stripes")
+        vectors = [np.append(each / np.linalg.norm(each), self.squeeze) for each in stripes]
+        return np.array([each / np.linalg.norm(each) for each in vectors])
 
     def show(self, *placed, score=CERTAIN, hidden=(), signs=(), alter=lambda image: image, **fields):
         """Each (person, left edge), from the back to the front. The detector misses those who are `hidden`."""
@@ -115,7 +121,7 @@ def test_a_walker_is_one_tracklet_that_comes_promptly_in_pieces(rate):
 
 
 def test_a_crops_signature_is_that_of_its_stored_bytes(engine):
-    stage = Stage(encode=engine.encode)
+    stage = Stage(encoder=engine)
     stage.walk(0, 10, 100, 1)
     crop = stage.pieces[0].crops[0]
     np.testing.assert_allclose(crop.signature.vectors, engine.encode([crop.pixels]).vectors, atol=1e-4)
@@ -124,7 +130,8 @@ def test_a_crops_signature_is_that_of_its_stored_bytes(engine):
 def test_embeddings_are_asked_for_sparingly():
     stage = Stage(30)
     stage.walk(0, 10, 320, 4)
-    assert 4 <= stage.encoded <= 8
+    assert 4 <= stage.embedded <= 8
+    assert stage.encoded == sum(len(piece.crops) for piece in stage.pieces) < stage.embedded
 
 
 def test_someone_who_sits_costs_little_and_is_held_back_for_seconds():
@@ -215,18 +222,19 @@ def test_the_next_person_in_the_same_place_is_another(rate, seconds, pause, sque
 def test_someone_who_vanished_casts_no_doubt_on_whoever_comes_after():
     stage = Stage()
     stage.walk(0, 150, 150, 2)
-    stage.encoded = 0
+    stage.embedded = 0
     stage.walk(1, 150, 180, 3)
-    assert stage.encoded <= 4
+    assert stage.embedded <= 4
 
 
 def test_colours_alone_do_not_recognise_someone_who_was_away():
     def unsure(crops):
         """The two lie about as far apart as the boundary between one person and strangers."""
         vector = [0.52, 0.854] if stage.count > 10 else [1, 0]
-        return Signatures(np.array([(vector,)] * len(crops), [("vector", "f4", 2)]), "unsure")
+        return np.array([vector] * len(crops))
 
-    stage = Stage(encode=unsure)
+    stage = Stage()
+    stage.embed = unsure
     stage.walk(0, 150, 150, 2)
     stage.wait(2)
     stage.walk(0, 150, 150, 2)

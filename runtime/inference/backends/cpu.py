@@ -44,27 +44,41 @@ class Session:
         return dict(zip(self.outputs, results, strict=True))
 
 
-class CpuBackend:
+class ImageGraph:
     """Each core works on its own images, in a session with no threads of its own."""
 
+    def __init__(self, graph: bytes, for_gpu: bool = False) -> None:
+        self.graph, self.for_gpu = graph, for_gpu
+
+    @cached_property
+    def session(self) -> Session:
+        return Session(self.graph, for_gpu=self.for_gpu)
+
+    @cached_property
+    def shared_session(self) -> Session:
+        """For fewer images than cores, which share each image."""
+        return Session(self.graph, CORES, self.for_gpu)
+
+    def __call__(self, images: np.ndarray) -> dict[str, np.ndarray]:
+        count, height, width, _ = images.shape
+        if count < CORES:
+            return self.shared_session({"images": images})
+        size = max(1, min(ENCODE_PIXELS // (height * width), count // CORES))
+        results = on_all_cores(self.session, [{"images": images[block]} for block in blocks(count, size)])
+        return {name: np.concatenate([result[name] for result in results]) for name in results[0]}
+
+
+class CpuBackend:
     name = "onnxruntime"
 
     def __init__(self, bundle: Bundle) -> None:
-        self.shapes, self.for_gpu = bundle.manifest.shapes, bundle.manifest.target != "cpu"
+        self.shapes = bundle.manifest.shapes
         # Read now, so that damage shows at once and a rebuild cannot change them. Sessions are made on first use.
-        self.graphs = {name: bundle.read(f"{name}.onnx") for name in ("encoder", "matcher")}
-        if "head.onnx" in bundle.manifest.files:
-            self.graphs["head"] = bundle.read("head.onnx")
+        optional = [name for name in ("head", "embedder") if f"{name}.onnx" in bundle.manifest.files]
+        self.graphs = {name: bundle.read(f"{name}.onnx") for name in ("encoder", "matcher", *optional)}
+        self.encoder = ImageGraph(self.graphs["encoder"], bundle.manifest.for_gpu)
+        self.embedder = ImageGraph(self.graphs["embedder"]) if "embedder" in optional else self.encoder
         self.products = 0
-
-    @cached_property
-    def encoder(self) -> Session:
-        return Session(self.graphs["encoder"], for_gpu=self.for_gpu)
-
-    @cached_property
-    def lone_encoder(self) -> Session:
-        """For fewer images than cores, which share each image."""
-        return Session(self.graphs["encoder"], CORES, self.for_gpu)
 
     @cached_property
     def matcher(self) -> Session:
@@ -90,11 +104,7 @@ class CpuBackend:
             self.products = max(self.products, PRODUCTS_WORTH_THE_KERNEL)
 
     def encode(self, images: np.ndarray) -> dict[str, np.ndarray]:
-        if len(images) < CORES:
-            return self.lone_encoder({"images": images})
-        size = max(1, min(ENCODE_PIXELS // (self.shapes.height * self.shapes.width), len(images) // CORES))
-        results = on_all_cores(self.encoder, [{"images": images[block]} for block in blocks(len(images), size)])
-        return {name: np.concatenate([result[name] for result in results]) for name in results[0]}
+        return self.encoder(images)
 
     def match(self, queries: Signatures, gallery: Signatures, output: str) -> np.ndarray:
         if len(queries) > len(gallery):  # the kernel packs its queries, and reads its gallery in place
