@@ -62,10 +62,14 @@ def make_app(service: Service, token: str, hosts: Collection[str] | None = ()) -
 
 
 def listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        return socket.create_server((host.strip("[]"), port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        listener = socket.create_server((host.strip("[]"), port), family=family)
     except (OSError, OverflowError) as error:
         raise QaReidError(f"cannot listen on {host}, port {port}: {getattr(error, 'strerror', error)}") from None
+    # Connections inherit this. Without it, each answer's body waits 40 ms for its header's acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+    return listener
 
 
 def is_loopback(listener: socket.socket) -> bool:

@@ -3,6 +3,7 @@
 import os
 import pty
 import re
+import socket
 import subprocess
 from contextlib import contextmanager
 from urllib.parse import quote
@@ -79,3 +80,9 @@ def test_mistakes_make_no_gallery_and_repeat_no_secret(tmp_path, capsys):
     with pytest.raises(SystemExit):
         main([*map(str, serve), "--web-hook=https://127.0.0.1/s3cret"])
     assert "s3cret" not in capsys.readouterr().err and not (tmp_path / "g").exists()
+
+
+def test_answers_are_sent_without_waiting_for_acknowledgements():
+    with listen("127.0.0.1", 0) as listener, socket.create_connection(listener.getsockname()):
+        with listener.accept()[0] as connection:
+            assert connection.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
