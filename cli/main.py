@@ -43,7 +43,7 @@ def command_line() -> Parser:
 
 def main(argv: list[str] | None = None) -> int:
     arguments = command_line().parse_args(argv)
-    if argv is None and "gallery" in arguments:  # the process is ours
+    if argv is None and "gallery" in arguments and arguments.action is not training.adapt:  # the process is ours
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's threads would spin on the cores that ours work on
         os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")  # and so would OpenCV's
         atexit.register(gc.freeze)  # spares the last collection, which takes longer than a search
