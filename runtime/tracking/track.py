@@ -14,7 +14,7 @@ from qareid.runtime.tracking.tracklets import Crop, Key, Piece, Place
 from qareid.runtime.tracking.views import View
 
 # Seconds. None is a whole number of frames at a usual rate, so rounding in a clock decides nothing.
-CHECK_EVERY = 0.95  # how long a change of person can pass unnoticed, if the colours are alike
+CHECK_EVERY = 1.95  # how long a change of person can pass unnoticed, if the colours are alike
 GAP = 0.55  # unseen for longer, a person must be recognised
 WAIT_FOR_GOOD_VIEW = 0.95
 PIECE_EVERY = 3.95

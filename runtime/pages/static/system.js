@@ -1,5 +1,5 @@
 // What was read, what was not, and how fast.
-const STAGES = { decode: "Reading a frame or file", detect: "Finding people in a frame", encode: "Describing a crop", store: "Storing a crop", group: "Deciding who it is" };
+const STAGES = { decode: "Reading a frame or file", detect: "Finding people in a frame", embed: "Recognising a tracked person", encode: "Describing a crop", store: "Storing a crop", group: "Deciding who it is" };
 
 function remarks(title, list, total = list.length) {
   const part = total > list.length && note(`The first ${number(list.length)} of ${number(total)}. “qareid run --json” lists them all.`);
