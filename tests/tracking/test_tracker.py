@@ -130,7 +130,7 @@ def test_a_crops_signature_is_that_of_its_stored_bytes(engine):
 def test_embeddings_are_asked_for_sparingly():
     stage = Stage(30)
     stage.walk(0, 10, 320, 4)
-    assert 4 <= stage.embedded <= 8
+    assert 3 <= stage.embedded <= 5
     assert stage.encoded == sum(len(piece.crops) for piece in stage.pieces) < stage.embedded
 
 
