@@ -89,11 +89,6 @@ class PeopleCourse(Course):
         return PersonBatches(self.people, self.parts_of, self.neighbours.cpu().numpy(), self.config, rank)
 
 
-def leading(vectors: Tensor, dims: int) -> Tensor:
-    """As much of a teacher's vectors as a student has room for. Their strongest axes come first."""
-    return functional.normalize(functional.pad(vectors, (0, dims - vectors.shape[1])))
-
-
 class TellingPart(nn.Module):
     """Most of a teacher's map says where people usually stand. This leaves what sets one apart, as a unit vector."""
 
@@ -145,7 +140,7 @@ class AlbumCourse(Course):
                 terms |= matcher_losses(rankings[-1], same, weights, self.config)
             if guessed_map is not None and self.telling:
                 theirs, weight = batch["teacher_vectors"], self.config.teacher_weight
-                terms["embedding"] = weight * losses.imitation_loss(half.vector, leading(theirs, half.vector.shape[1]))
+                terms["embedding"] = weight * losses.imitation_loss(half.vector, theirs)
                 terms["map"] = weight * losses.imitation_loss(
                     guessed_map.flatten(1), self.telling(batch["teacher_maps"])
                 )

@@ -102,8 +102,9 @@ def courses_for(
     courses: list[Course] = [PeopleCourse(model, people, parts_of, bool(masks))] if "body" in learnt else []
     if extras.teacher and taught:
         albums = Albums(people, unlabelled, parts_of, config)
-        folder = lessons_folder(cache, extras.teacher, albums)
-        prepare_lessons(folder, extras.teacher, albums)
+        dims = config.vector_dims if taught == "appearance" else config.changed_dims or config.vector_dims
+        folder = lessons_folder(cache, extras.teacher, albums, dims)
+        prepare_lessons(folder, extras.teacher, albums, dims)
         courses.append(AlbumCourse(config, taught, albums, open_lessons(folder)))
     if "appearance" in learnt and taught != "appearance":
         courses.append(AlbumCourse(config, "appearance", Albums(people, [], parts_of, config), None))

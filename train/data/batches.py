@@ -49,11 +49,9 @@ class PersonBatches(Dataset):
         return {"images": images, "parts": parts, "people": people, "outfits": np.array(worn)}
 
     def choose_people(self, rng: Generator) -> list[int]:
-        """Those with more pictures come more often, so that an epoch shows each picture about once."""
         chosen: dict[int, None] = {}
         wanted = min(self.config.batch_size // self.config.images_per_person, len(self.people))
-        pictures = np.array([len(samples) for samples in self.people])
-        for person in rng.choice(len(pictures), wanted, replace=False, p=pictures / pictures.sum()):
+        for person in rng.permutation(len(self.people)):
             chosen |= dict.fromkeys([person, *rng.permutation(self.neighbours[person])[: self.config.lookalikes - 1]])
             if len(chosen) >= wanted:
                 break
