@@ -81,8 +81,7 @@ class Detector:
         if short < SMALLEST_PERSON:
             return np.empty((0, 5))
         if regions is not None and isinstance(self.graph, OwnGraph) and long <= LONGEST_SHAPE * short:
-            near = boxes_near(self.graph, frame, regions)
-            return in_frame(self.graph(frame) if near is None else near, frame.shape)
+            return in_frame(boxes_near(self.graph, frame, regions), frame.shape)
         points = None if regions is None else centres(regions)
         side = long if long <= LONGEST_SHAPE * short else max(3 * short // 2, *self.graph.size)
         boxes = self.people_in(frame, windows(frame.shape, side, side))

@@ -11,6 +11,7 @@ from qareid.runtime.inference.backends.cpu import Session
 from qareid.runtime.inference.backends.frames import LONGEST_SIDE
 from qareid.runtime.inference.detector_parity import Run
 from qareid.runtime.support.cores import CORES
+from qareid.runtime.tracking.boxes import sizes
 from qareid.runtime.tracking.families import OWN_LEVELS, OWN_STRIDES, Family, Found, Outputs, own, recognise
 
 USUAL_SIDE = 640  # for a graph that leaves its size open
@@ -18,6 +19,8 @@ DETR_SIDES = (800, 1333)  # the most for the shorter, and for the longer
 LETTERBOX_GREY = 114
 OWN_SIZE = (640, 360)  # qareid's detector sees about so many pixels of a frame, whatever its shape
 OWN_STEP = 32  # its sides are multiples of this
+# It learns on squares of 256, and misses people who are taller than those. So it also sees a frame at a third the size.
+LOOKS = {1.0: 0, 1 / 3: 160}  # each zoom, and the least height that is sought at it, in pixels at a zoom of 1
 TYPES = {"tensor(float)": np.float32, "tensor(float16)": np.float16, "tensor(int64)": np.int64}
 
 
@@ -49,16 +52,24 @@ class OwnGraph:
         steps = (prod(OWN_SIZE) * short / long) ** 0.5 // OWN_STEP
         return min(max(1, steps) * OWN_STEP / short, LONGEST_SIDE / long)
 
-    def boxes_in(self, image: np.ndarray) -> np.ndarray:
-        """Scored boxes in the pixels of an image that is seen as it is."""
+    def size_for(self, shape: tuple[int, ...], zoom: float) -> tuple[int, int]:
+        width, height = (max(1, round(side * zoom * self.scale_for(shape))) for side in shape[1::-1])
+        return width, height
+
+    def boxes_in(self, image: np.ndarray, zoom: float) -> np.ndarray:
+        """Scored boxes in the pixels of an image that is scaled already."""
         margins = (0, -image.shape[0] % OWN_STEP, 0, -image.shape[1] % OWN_STEP)
         boxes, scores = own(self.run({"images": cv2.copyMakeBorder(image, *margins, cv2.BORDER_CONSTANT)[None]}))
-        return np.column_stack([boxes, scores])[scores >= self.family.levels.weak]
+        is_sought = (scores >= self.family.levels.weak) & (sizes(boxes)[:, 1] >= zoom * LOOKS[zoom])
+        return np.column_stack([boxes, scores])[is_sought]
+
+    def look(self, image: np.ndarray, zoom: float) -> np.ndarray:
+        width, height = self.size_for(image.shape, zoom)
+        return self.boxes_in(scaled(image, (width, height)), zoom) / (width, height, width, height, 1)
 
     def __call__(self, image: np.ndarray) -> np.ndarray:
         """Boxes in shares of the image's size, with their scores."""
-        width, height = (round(side * self.scale_for(image.shape)) for side in image.shape[1::-1])
-        return self.boxes_in(scaled(image, (width, height))) / (width, height, width, height, 1)
+        return np.concatenate([self.look(image, zoom) for zoom in LOOKS])
 
 
 def load_graph(path: Path) -> OwnGraph | Graph:

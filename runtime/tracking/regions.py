@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from qareid.runtime.tracking.boxes import centres, cut_out
-from qareid.runtime.tracking.graph import OWN_STEP, OwnGraph, scaled
+from qareid.runtime.tracking.boxes import centres, cut_out, sizes
+from qareid.runtime.tracking.graph import LOOKS, OWN_STEP, OwnGraph, scaled
 
 type Rectangle = tuple[int, int, int, int]  # left, top, right and bottom, in the detector's pixels
 
@@ -54,20 +54,25 @@ def packed(parts: list[Rectangle]) -> list[Rectangle]:
     return [places[number] for number in range(len(parts))]
 
 
-def boxes_near(graph: OwnGraph, frame: np.ndarray, regions: np.ndarray) -> np.ndarray | None:
-    """As the graph's boxes for the frame, in shares of its size. None if the whole frame must be seen after all."""
-    width, height = (round(side * graph.scale_for(frame.shape)) for side in frame.shape[1::-1])
+def boxes_near(graph: OwnGraph, frame: np.ndarray, regions: np.ndarray) -> np.ndarray:
+    """As the graph's boxes for the frame, in shares of its size."""
+    heights = sizes(regions)[:, 1] * graph.scale_for(frame.shape)
+    return np.concatenate([look_near(graph, frame, regions[heights >= least], zoom) for zoom, least in LOOKS.items()])
+
+
+def look_near(graph: OwnGraph, frame: np.ndarray, regions: np.ndarray, zoom: float) -> np.ndarray:
+    width, height = graph.size_for(frame.shape, zoom)
     scales = np.divide((width, height), frame.shape[1::-1])[[0, 1, 0, 1]]
     if not (parts := parts_for(regions * scales, width, height)):
         return np.empty((0, 5))
     sources, places = np.array(parts), np.array(packed(parts))
     sheet = np.zeros((places[:, 3].max(), places[:, 2].max(), 3), np.uint8)
     if len(sheet) * sheet.shape[1] > MOST_SHARE * width * height:
-        return None
+        return graph.look(frame, zoom)
     for source, place in zip((sources / scales).round().astype(int).tolist(), places.tolist(), strict=True):
         target = cut_out(sheet, place)
         target[:] = scaled(cut_out(frame, source), target.shape[1::-1])
-    boxes = graph.boxes_in(sheet)
+    boxes = graph.boxes_in(sheet, zoom)
     middles = centres(boxes)[:, None]
     found, owners = np.nonzero(((places[:, :2] <= middles) & (middles < places[:, 2:])).all(2))
     boxes, sources = boxes[found], sources[owners]

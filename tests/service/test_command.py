@@ -73,6 +73,16 @@ def test_the_demo_gives_a_terminal_a_link_and_has_visitors(tmp_path):
 
 def test_mistakes_make_no_gallery_and_repeat_no_secret(tmp_path, capsys):
     serve = ["serve", "--gallery", tmp_path / "g"]
+    with listen("127.0.0.1", 0) as taken:
+        assert "cannot listen" in refusal(*serve, "--port", taken.getsockname()[1])
+    assert "no such folder" in refusal(*serve, tmp_path / "nowhere")
+    assert "s3cret" not in refusal(*serve, "--mqtt", "tcp://me:s3cret@127.0.0.1")
+    with pytest.raises(SystemExit):
+        main([*map(str, serve), "--web-hook=https://127.0.0.1/s3cret"])
+    assert "s3cret" not in capsys.readouterr().err and not (tmp_path / "g").exists()
+
+
+def test_answers_are_sent_without_waiting_for_acknowledgements():
     with listen("127.0.0.1", 0) as listener, socket.create_connection(listener.getsockname()):
         connection, _ = listener.accept()
     with connection:

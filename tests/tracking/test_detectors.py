@@ -4,14 +4,15 @@ import cv2
 import numpy as np
 import onnx
 import pytest
-from hypothesis import assume, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from onnx import helper, numpy_helper
 
 from qareid.runtime import FileError
 from qareid.runtime.tracking.detector import Detector
+from qareid.runtime.tracking.families import OWN_PRIOR, OWN_STRIDES
 from qareid.runtime.tracking.graph import OwnGraph
-from qareid.runtime.tracking.regions import boxes_near
+from qareid.runtime.tracking.regions import look_near
 from qareid.runtime.tracking.stills import people_in
 
 from helpers import BACKDROP, crop, frame, refusal, save
@@ -180,7 +181,7 @@ def test_regions_are_seen_in_one_call_and_their_boxes_come_back_to_their_places(
     class WhitePatches(OwnGraph):
         calls = 0
 
-        def boxes_in(self, image):
+        def boxes_in(self, image, zoom=1):
             self.calls += 1
             patches = cv2.connectedComponentsWithStats(image[..., 0] // 128)[2][1:]
             return np.column_stack([patches[:, :2], patches[:, :2] + patches[:, 2:4], np.ones(len(patches))])
@@ -189,7 +190,22 @@ def test_regions_are_seen_in_one_call_and_their_boxes_come_back_to_their_places(
     for number, (left, top) in enumerate(corners):
         frame[20:-20, 20:-20][top : top + 30 + 9 * number, left : left + 14] = 255
     patches = WhitePatches(None).boxes_in(frame)
-    found = boxes_near(graph, frame, patches[:, :4])
-    assume(found is not None)
+    found = look_near(graph, frame, patches[:, :4], 1)
     assert sorted((found * (640, 352, 640, 352, 1)).round().tolist()) == sorted(patches.tolist())
     assert graph.calls == min(1, len(patches))
+
+
+@pytest.mark.parametrize("regions", [None, np.array([[230.0, 0, 410, 352]])], ids=["whole", "regions"])
+def test_someone_too_tall_for_the_network_is_found_from_afar(regions):
+    def sees_only_short_people(inputs):
+        maps = {name: np.full((1, 5, 48, 80), -20, np.float32) for name in OWN_STRIDES}
+        left, top, width, height = cv2.boundingRect(inputs["images"][0, ..., 0] // 128)
+        if height < 256:
+            middle, sides = np.array([left + width / 2, top + height / 2]), np.array([width, height])
+            maps["stride8"][0, :, 0, 0] = [*(middle / 8 - 0.5), *np.log(sides / 8 / OWN_PRIOR), 3]
+        return maps
+
+    frame = np.zeros((352, 640, 3), np.uint8)
+    frame[15:339, 270:372] = 255
+    [box] = Detector(run=sees_only_short_people)(frame, regions)
+    np.testing.assert_allclose(box[:4], [270, 15, 372, 339], atol=3)
