@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from qareid.runtime.inference.backends.frames import LONGEST_SIDE
 from qareid.runtime.tracking.boxes import centres, cut_out, sizes
 from qareid.runtime.tracking.graph import LOOKS, OWN_STEP, OwnGraph, scaled
 
@@ -67,7 +68,7 @@ def look_near(graph: OwnGraph, frame: np.ndarray, regions: np.ndarray, zoom: flo
         return np.empty((0, 5))
     sources, places = np.array(parts), np.array(packed(parts))
     sheet = np.zeros((places[:, 3].max(), places[:, 2].max(), 3), np.uint8)
-    if len(sheet) * sheet.shape[1] > MOST_SHARE * width * height:
+    if len(sheet) * sheet.shape[1] > MOST_SHARE * width * height or sheet.shape[1] > LONGEST_SIDE:
         return graph.look(frame, zoom)
     for source, place in zip((sources / scales).round().astype(int).tolist(), places.tolist(), strict=True):
         target = cut_out(sheet, place)

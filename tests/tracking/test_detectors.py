@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from onnx import helper, numpy_helper
 
 from qareid.runtime import FileError
+from qareid.runtime.inference.backends.frames import LONGEST_SIDE
 from qareid.runtime.tracking.detector import Detector
 from qareid.runtime.tracking.families import OWN_PRIOR, OWN_STRIDES
 from qareid.runtime.tracking.graph import OwnGraph
@@ -209,3 +210,12 @@ def test_someone_too_tall_for_the_network_is_found_from_afar(regions):
     frame[15:339, 270:372] = 255
     [box] = Detector(run=sees_only_short_people)(frame, regions)
     np.testing.assert_allclose(box[:4], [270, 15, 372, 339], atol=3)
+
+
+def test_many_small_regions_stay_within_what_a_gpus_engine_takes():
+    def run(inputs):
+        assert max(inputs["images"].shape) <= LONGEST_SIDE
+        return {name: np.full((1, 5, 1, 1), -20, np.float32) for name in OWN_STRIDES}
+
+    specks = np.array([(x, y, x + 4, y + 4) for x in range(20, 620, 50) for y in range(20, 340, 50)], float)
+    assert not len(Detector(run=run)(np.zeros((352, 640, 3), np.uint8), specks))
