@@ -91,7 +91,14 @@ def test_the_detector_is_checked_and_runs_on_the_gpu(machine, detecting_bundle, 
         save(tmp_path / f"stills/{name}.png", np.zeros((*shape, 3), np.uint8))
     options = ["--gallery", tmp_path / "gallery", "--bundle", tmp_path / "b", "--input", "frames"]
     assert qareid("run", tmp_path / "stills", *options)["skipped"] == []
-    assert {shape[1:3] for shape in frame_batches(machine)} == {(352, 640), (640, 352), (64, 1024)}
+    assert {shape[1:3] for shape in frame_batches(machine)} == {
+        (352, 640),
+        (640, 352),
+        (64, 1024),
+        (128, 224),
+        (224, 128),
+        (32, 352),
+    }
 
 
 def test_frames_of_several_cameras_share_a_batch_and_get_their_own_maps(machine, detecting_bundle, tmp_path):

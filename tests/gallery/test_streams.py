@@ -167,13 +167,14 @@ def test_crops_from_another_tracker(gallery):
     assert add(2, 3600, 7)[0]["person"] == "P3"  # until it may have restarted
     gallery.forget("P3")
     assert add(2, 3608, 7, shot=1) == add(2, 3616, 7, shot=2) == []
+    gallery.forget("P1")  # a blend of two people, who resembles many
     for _ in range(2):
         loose = gallery.add([crop(3), crop(4)], "yard", start.replace(tzinfo=UTC).timestamp())
-    assert [each["person"] for each in loose] == ["P4", "P5"] and len(gallery.sightings()) == 5
+    assert [each["person"] for each in loose] == ["P4", "P5"] and len(gallery.sightings()) == 3
     with pytest.raises(QaReidError, match="time must be"):
         gallery.add(crop(0), "door", time=1.7e12)
     assert_sound(gallery), gallery.close()
-    assert len((gallery.store.folder / "sightings.csv").read_text().splitlines()) == 6
+    assert len((gallery.store.folder / "sightings.csv").read_text().splitlines()) == 4
 
 
 def test_a_poor_first_view_is_merged_when_better_ones_come(gallery):
