@@ -46,7 +46,7 @@ def build(
         raise FileError(source.folder, "a bundle's precision and calibration are fixed; build from its checkpoint")
     if source and detector:
         raise FileError(source.folder, "a bundle's detector is fixed; build from its checkpoint")
-    if source and target != "auto" and (target == "cpu") != (source.manifest.target == "cpu"):
+    if source and target != "auto" and (target != "cpu") != source.manifest.for_gpu:
         raise FileError(
             source.folder, f"its graphs are for {source.manifest.target}; build {target} from the checkpoint"
         )
@@ -92,7 +92,7 @@ def build(
 
 
 def choose_target(source: Bundle | None) -> str:
-    if source and source.manifest.target == "cpu":
+    if source and not source.manifest.for_gpu:
         log("Target: cpu, as the bundle's graphs are for CPUs")
         return "cpu"
     reasons = []

@@ -29,7 +29,7 @@ def rewritten(graph: bytes, rewrite: Callable[[Any], Any]) -> bytes:
 def mend_graphs(bundle: Bundle) -> None:
     graphs = [name for name in bundle.manifest.files if name.endswith(".onnx")]
     for name in graphs:
-        if bundle.manifest.target == "cpu":
+        if not bundle.manifest.for_gpu:
             bundle.add(name, Widened(bundle.folder, bundle.manifest).read(name))
         else:
             from qareid.export.portable import with_uint8_only_cast

@@ -52,7 +52,7 @@ class Engine:
     def load(cls, bundle: str | Path | None = None) -> Self:
         """The engine of a bundle folder, or of the embedded model."""
         opened = Bundle.open(bundle)
-        if opened.manifest.target == "cpu":
+        if not opened.manifest.for_gpu:
             return cls.on_cpu(opened)
         on_gpu = partial(cls.on_gpu, opened, Gpu(opened.manifest.target))
         if opened.manifest.parity["engines"] == UNVERIFIED:

@@ -11,7 +11,7 @@ import numpy as np
 from qareid.runtime.inference.bundle import DEFAULT_BUNDLE, DETECTOR_GRAPH, Bundle
 from qareid.runtime.inference.detector_parity import Run
 from qareid.runtime.inference.engine import Engine
-from qareid.runtime.tracking.boxes import centres, lie_within, overlaps, sizes, widened, without_repeats
+from qareid.runtime.tracking.boxes import centres, cut_out, lie_within, overlaps, sizes, widened, without_repeats
 from qareid.runtime.tracking.families import Levels
 from qareid.runtime.tracking.graph import OwnGraph, load_graph
 from qareid.runtime.tracking.regions import boxes_near
@@ -94,8 +94,8 @@ class Detector:
         height, width = frame.shape[:2]
         found = [np.empty((0, 5))]
         for part in parts:
-            left, top, right, bottom = part
-            image = frame[top:bottom, left:right]
+            left, top = part[:2]
+            image = cut_out(frame, part)
             boxes = in_frame(self.graph(image), image.shape) + np.array([left, top, left, top, 0])
             inner_edges = part != (0, 0, width, height)
             is_cut = ((np.abs(boxes[:, :4] - part) < min(image.shape[:2]) / 100) & inner_edges).any(1)
