@@ -150,7 +150,7 @@ def add_commands(commands: Any) -> None:
     add("datasets", type=Path, nargs="+", metavar="DATASET", help=LAYOUTS)
     add("--from", dest="start", type=Path, metavar="FILE", help="fine-tune this checkpoint")
     add("--teacher", type=Path, metavar="FILE", help="an ONNX or OpenVINO embedding model, or a qareid checkpoint")
-    add("--unlabelled", metavar="FOLDER", help="more crops of people, for the teacher to label", **many)
+    add("--unlabelled", metavar="FOLDER", help="more crops of people, for the teacher and as strangers", **many)
     add("--validate", metavar="SITE", help="data sets that are not trained on, to choose the weights by", **many)
     add("--cache", type=Path, metavar="DIR", help="for the teacher's and parser's outputs (default: cache/ in --out)")
 

@@ -65,6 +65,7 @@ class Recipe:
     changed_weight: float = 1.0  # in the losses, of a match across a painted change of clothes
     degrade_rate: float = 0.0
     site_rate: float = 0.0  # of a batch's pictures, which share one made-up site
+    passers_by: int = 0  # unlabelled pictures that join each batch of the body half, as strangers to everyone
     validation_share: float = 0.1
     validate_every: int = 5  # epochs
     seed: int = 0
@@ -140,6 +141,7 @@ EDGE = Config(
     reclothe_ramp=1200,
     degrade_rate=0.2,
     site_rate=0.15,
+    passers_by=8,
     validate_every=3,
 )
 PRESETS = {"paper": PAPER, "edge": EDGE}

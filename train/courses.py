@@ -46,11 +46,16 @@ class PeopleCourse(Course):
     neighbours: Tensor
 
     def __init__(
-        self, model: QaReid, people: list[list[Sample]], parts_of: Callable[[Path], np.ndarray], own_masks: bool
+        self,
+        model: QaReid,
+        people: list[list[Sample]],
+        unlabelled: list[Path],
+        parts_of: Callable[[Path], np.ndarray],
+        own_masks: bool,
     ) -> None:
         super().__init__()
         self.config, self.people, self.parts_of, self.own_masks = model.config, people, parts_of, own_masks
-        self.images = sum(map(len, people))
+        self.unlabelled, self.images = unlabelled, sum(map(len, people))
         widths = dict.fromkeys(model.encoder.branches, self.config.fusion_width)
         self.necks = nn.ModuleDict({name: nn.BatchNorm1d(width) for name, width in widths.items()})
         widths["fused"] = self.config.changed_dims or self.config.vector_dims
@@ -70,15 +75,20 @@ class PeopleCourse(Course):
             same_outfit = same & (outfits[:, None] == outfits)
             ignores_clothes = list(vectors) if self.config.changed_dims else ["parsing"]
             trust = {"rgb": 0.0, "fused": self.config.changed_weight} | dict.fromkeys(ignores_clothes, 1.0)
+            known = people >= 0
             terms = {
-                name: self.identity[name](each, people, torch.where(outfits == 0, 1.0, trust[name]))
+                name: self.identity[name](each, people * known, known * torch.where(outfits == 0, 1.0, trust[name]))
                 + losses.triplet_loss(each, same if name in ignores_clothes else same_outfit, same)
                 for name, each in vectors.items()
             }
             if self.config.matching == "vector":
                 return terms
             weights = torch.where(same_outfit, 1.0, self.config.changed_weight)
-            return terms | matcher_losses(model.matcher.within(body), same, weights, self.config)
+            logits = model.matcher.within(body)
+            if self.config.passers_by:
+                scores = logits + self.config.vector_weight * body.vector @ body.vector.T
+                terms["threshold"] = losses.threshold_loss(scores, same)
+            return terms | matcher_losses(logits, same, weights, self.config)
 
     @torch.no_grad()
     def batches(self, rank: int, new_epoch: bool) -> Dataset:
@@ -86,7 +96,13 @@ class PeopleCourse(Course):
             centres = functional.normalize(self.identity["fused"].get_parameter("centres"))
             likeness = (centres @ centres.T).fill_diagonal_(-2)
             self.neighbours.copy_(likeness.topk(self.neighbours.shape[1]).indices)
-        return PersonBatches(self.people, self.parts_of, self.neighbours.cpu().numpy(), self.config, rank)
+        neighbours = self.neighbours.cpu().numpy()
+        return PersonBatches(self.people, self.unlabelled, self.parts_of, neighbours, self.config, rank)
+
+
+def leading(vectors: Tensor, dims: int) -> Tensor:
+    """As much of a teacher's vectors as a student has room for. Their strongest axes come first."""
+    return functional.normalize(functional.pad(vectors, (0, dims - vectors.shape[1])))
 
 
 class TellingPart(nn.Module):
@@ -140,7 +156,7 @@ class AlbumCourse(Course):
                 terms |= matcher_losses(rankings[-1], same, weights, self.config)
             if guessed_map is not None and self.telling:
                 theirs, weight = batch["teacher_vectors"], self.config.teacher_weight
-                terms["embedding"] = weight * losses.imitation_loss(half.vector, theirs)
+                terms["embedding"] = weight * losses.imitation_loss(half.vector, leading(theirs, half.vector.shape[1]))
                 terms["map"] = weight * losses.imitation_loss(
                     guessed_map.flatten(1), self.telling(batch["teacher_maps"])
                 )

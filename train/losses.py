@@ -1,5 +1,7 @@
 """The terms of the joint loss, Eq. 6 and 7."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -39,6 +41,13 @@ def ranking_loss(logits: Tensor, same: Tensor, weights: Tensor) -> Tensor:
     strangers = logits.masked_fill(same, -torch.inf).logsumexp(1, keepdim=True)
     counted = (weights * same).fill_diagonal_(0)
     return (counted * functional.softplus(strangers - logits)).sum() / counted.sum().clamp(min=1e-6)
+
+
+def threshold_loss(logits: Tensor, same: Tensor) -> Tensor:
+    """Each true match against every query's strangers, so that a score means the same for all queries and sites."""
+    strangers = logits.masked_fill(same, -torch.inf).flatten().logsumexp(0) - math.log(len(logits))
+    counted = same.float().fill_diagonal_(0)
+    return (counted * functional.softplus(strangers - logits)).sum() / counted.sum()
 
 
 def imitation_loss(ours: Tensor, theirs: Tensor) -> Tensor:

@@ -35,7 +35,7 @@ class Extras:
     """What a run may have beside its labelled people."""
 
     teacher: Path | None = None
-    unlabelled: Sequence[Path] = ()  # pictures, which only a teacher can label
+    unlabelled: Sequence[Path] = ()  # pictures, for a teacher to label and as passers-by
     sites: dict[str, Protocol] = field(default_factory=dict)  # to validate on
     cache: Path | None = None  # for the parser's and the teacher's outputs; by default in the run's folder
 
@@ -91,20 +91,19 @@ def courses_for(
     halves = ["body", "appearance"] if config.changed_dims else ["body"]
     learnt = [half for half in halves if config.learns in (half, "both")]
     taught = (config.taught if config.changed_dims else "body") if extras.teacher else None
-    if unlabelled and not taught:
-        raise QaReidError("unlabelled pictures need a teacher to label them; pass --teacher FILE")
+    if unlabelled and not (taught or (config.passers_by and "body" in learnt)):
+        raise QaReidError("unlabelled pictures need a teacher or passers-by; pass --teacher FILE, or set passers_by")
     if taught and taught not in learnt:
         raise QaReidError(f"the teacher teaches the {taught}, but only the {config.learns} is learnt; set taught")
-    paints = bool(taught or "appearance" in learnt or config.reclothe_rate or config.site_rate)
+    paints = bool(taught or unlabelled or "appearance" in learnt or config.reclothe_rate or config.site_rate)
     labelled = [sample.path for album in people for sample in album]
     parts_of = part_finder(model, labelled, unlabelled, masks, cache) if paints or masks else no_parts
 
-    courses: list[Course] = [PeopleCourse(model, people, parts_of, bool(masks))] if "body" in learnt else []
+    courses: list[Course] = [PeopleCourse(model, people, unlabelled, parts_of, bool(masks))] if "body" in learnt else []
     if extras.teacher and taught:
         albums = Albums(people, unlabelled, parts_of, config)
-        dims = config.vector_dims if taught == "appearance" else config.changed_dims or config.vector_dims
-        folder = lessons_folder(cache, extras.teacher, albums, dims)
-        prepare_lessons(folder, extras.teacher, albums, dims)
+        folder = lessons_folder(cache, extras.teacher, albums)
+        prepare_lessons(folder, extras.teacher, albums)
         courses.append(AlbumCourse(config, taught, albums, open_lessons(folder)))
     if "appearance" in learnt and taught != "appearance":
         courses.append(AlbumCourse(config, "appearance", Albums(people, [], parts_of, config), None))

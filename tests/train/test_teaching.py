@@ -86,20 +86,20 @@ def test_labelling_resumes_and_is_done_once(albums, tmp_path, monkeypatch):
 
     for name, value in {"BLOCK": 8, "AXES_BLOCKS": 1, "SAVED_BLOCKS": 1}.items():
         monkeypatch.setattr(lessons, name, value)
-    lessons.prepare_lessons(tmp_path / "whole", teacher, albums, 32)
+    lessons.prepare_lessons(tmp_path / "whole", teacher, albums)
     monkeypatch.setattr(lessons, "ask", counted)
     with pytest.raises(KeyboardInterrupt):
-        lessons.prepare_lessons(tmp_path / "stopped", teacher, albums, 32)
+        lessons.prepare_lessons(tmp_path / "stopped", teacher, albums)
     for _ in range(2):
-        lessons.prepare_lessons(tmp_path / "stopped", teacher, albums, 32)
+        lessons.prepare_lessons(tmp_path / "stopped", teacher, albums)
     assert np.array_equal(*(lessons.open_lessons(tmp_path / name) for name in ("whole", "stopped")))
     assert len(asked) == 3 + 3  # then only the three blocks of four that were left
     other = graph_teacher(tmp_path / "other.onnx", low=0.0)
-    assert len({lessons.lessons_folder(tmp_path, each, albums, 32) for each in (teacher, other)}) == 2
+    assert len({lessons.lessons_folder(tmp_path, each, albums) for each in (teacher, other)}) == 2
 
 
 def test_a_mirrored_picture_has_a_mirrored_map(albums):
-    stored = np.zeros(8, lessons.lesson_type(albums.config, 32))
+    stored = np.zeros(8, lessons.lesson_type(albums.config))
     stored["images"][..., :24, :], stored["maps"][..., 0, :] = 200, 1
     batch = AlbumBatches(albums, stored, albums.config.override(["erase_rate=0"]), 0)[3]
     lit_on_the_left = batch["images"][:, 0, 0, 0] > batch["images"][:, 0, -1, 0]
@@ -158,7 +158,7 @@ def test_a_checkpoint_teaches_the_body(checkpoint, people_folder, tmp_path):
 
 def test_what_a_run_cannot_use_is_refused(people_folder, tmp_path):
     train = ["train", people_folder, "--out", tmp_path / "run", *TINY_OPTIONS]
-    assert "need a teacher" in refusal(*train, "--unlabelled", people_folder)
+    assert "need a teacher" in refusal(*train, "--unlabelled", people_folder, "--set=passers_by=0")
     assert "cannot validate" in refusal(*train, "--validate", people_folder)
     assert "no such file" in refusal(*train, "--teacher", tmp_path / "none.onnx")
     for camera in "ab":

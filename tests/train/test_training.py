@@ -24,6 +24,7 @@ from qareid.train.data.masks import MaskFolder
 from qareid.train.data.outfits import Outfit
 from qareid.train.data.people import split_people
 from qareid.train.fine_tuning import model_to_fine_tune
+from qareid.train.losses import ranking_loss, threshold_loss
 from qareid.train.model.network import QaReid
 
 from helpers import QAREID, TINY, TINY_OPTIONS, qareid, refusal, save
@@ -136,16 +137,50 @@ def test_users_masks_train_the_parser_and_the_model(tmp_path):
     )
 
 
+def batches_of(people, unlabelled, config):
+    neighbours = np.zeros((len(people), 0), int)
+    return PersonBatches(people, unlabelled, lambda path: render_person(0, 0, 0)[1], neighbours, config, 0)
+
+
 def test_batches_are_balanced_repeatable_and_keep_validation_people_out(people_folder):
     config = EDGE.override(TINY)
     people, validation = split_people(load_dataset(people_folder).training, config)
     assert not {album[0].person for album in people} & {sample.person for sample in validation}
-    batches = PersonBatches(people, lambda path: render_person(0, 0, 0)[1], np.zeros((len(people), 0), int), config, 0)
+    batches = batches_of(people, [], config)
     images, _, numbers, outfits = batches[7].values()
     assert images.shape == (16, 96, 48, 3)
     assert np.unique(numbers, return_counts=True)[1].tolist() == [4] * 4
     assert 0 < np.count_nonzero(outfits) < 16
     assert np.array_equal(images, batches[7]["images"]) and not np.array_equal(images, batches[8]["images"])
+
+
+@pytest.mark.parametrize(("offered", "passing"), [(0, 0), (2, 2), (9, 3)])
+def test_passers_by_are_strangers_to_everyone(people_folder, offered, passing):
+    config = EDGE.override([*TINY, "passers_by=3"])
+    people, others = split_people(load_dataset(people_folder).training, config)
+    batch = batches_of(people, [sample.path for sample in others[:offered]], config)[7]
+    assert {len(column) for column in batch.values()} == {16 + passing}
+    assert len(set(batch["people"])) == 4 + passing and (batch["people"] < 0).sum() == passing
+
+
+def test_passers_by_change_the_body_half_without_a_teacher(checkpoint, people_folder, tmp_path):
+    for person in range(4):
+        save(tmp_path / f"loose/{person}.png", render_person(60 + person, 0, 0)[0])
+    options = ["--from", checkpoint, *TINY_OPTIONS, "--set=learns=body", "--max-steps", 2]
+    alone, among = (
+        weights(tmp_path / qareid("train", people_folder, *more, "--out", tmp_path / out, *options)["checkpoint"])
+        for out, more in (("alone", []), ("among", ["--unlabelled", tmp_path / "loose"]))
+    )
+    assert not torch.equal(alone["encoder.compress.0.weight"], among["encoder.compress.0.weight"])
+
+
+def test_only_the_threshold_loss_minds_a_site_where_everyone_scores_high():
+    people = torch.arange(8) // 2
+    same, elsewhere = people[:, None] == people, people >= 2
+    even = 6.0 * same
+    raised = even + 6.0 * (elsewhere[:, None] & elsewhere)
+    assert ranking_loss(raised, same, same.float()) < 0.02
+    assert threshold_loss(even, same) < 0.02 < 0.3 < threshold_loss(raised, same)
 
 
 def test_an_outfit_changes_clothes_and_spares_the_face():

@@ -15,9 +15,12 @@ from qareid.runtime.inference.images import read_image, resize, resize_labels
 from qareid.train.config import Config
 from qareid.train.data.augment import warp
 from qareid.train.data.outfits import Outfit, Parsed, random_colour
+from qareid.train.data.sites import Site
 
 NOBODY = -1  # the person in an unlabelled picture
 ALTERATIONS = {"none": 0.42, "dye": 0.33, "splice": 0.15, "paint": 0.1}
+BLEND_RATE = 0.2  # of unlabelled pictures. A teacher can label a mix of two, and few pictures then go much further.
+CUT_RATE = 0.06  # of pictures, which lose their legs, as near a camera or behind a desk
 GREY_AXIS = np.full(3, 3**-0.5)
 
 
@@ -42,15 +45,20 @@ class Albums:
     def __getitem__(self, number: int) -> Album:
         rng, count = np.random.default_rng([self.config.seed, number]), self.config.images_per_person
         if self.unlabelled and rng.random() < self.config.unlabelled_share:
-
-            def stranger() -> list[Parsed]:
-                return [self.read(self.unlabelled[rng.integers(len(self.unlabelled))])]
-
-            pictures = [alter(rng, stranger(), stranger)[0] for _ in range(count)]
-            return Album(self.frame(rng, pictures), NOBODY)
+            return Album(self.frame(rng, [self.stranger(rng) for _ in range(count)]), NOBODY)
         person = self.choose_person(rng)
         pictures = alter(rng, self.pictures_of(rng, person), lambda: self.pictures_of(rng, self.choose_person(rng)))
         return Album(self.frame(rng, pictures), person)
+
+    def stranger(self, rng: Generator) -> Parsed:
+        def anyone() -> list[Parsed]:
+            return [self.read(self.unlabelled[rng.integers(len(self.unlabelled))])]
+
+        [(image, parts)] = alter(rng, anyone(), anyone)
+        if rng.random() < BLEND_RATE:
+            [(other, _)], share = anyone(), rng.uniform(0, 0.5)
+            image = cv2.addWeighted(image, 1 - share, other, share, 0)
+        return image, parts
 
     def choose_person(self, rng: Generator) -> int:
         return int(rng.choice(len(self.people), p=self.chances))
@@ -68,7 +76,10 @@ class Albums:
         return resize(read_image(path), *size), resize_labels(self.parts_of(path), *size)
 
     def frame(self, rng: Generator, pictures: list[Parsed]) -> np.ndarray:
-        return np.stack([reframe(rng, *picture) for picture in pictures])
+        return np.stack([reframe(rng, *self.somewhere(rng, picture)) for picture in pictures])
+
+    def somewhere(self, rng: Generator, picture: Parsed) -> Parsed:
+        return Site.random(rng).show(rng, *picture) if rng.random() < self.config.site_rate else picture
 
 
 def alter(rng: Generator, pictures: list[Parsed], other: Callable[[], list[Parsed]]) -> list[Parsed]:
@@ -118,6 +129,8 @@ def splice(top: Parsed, legs: Parsed, waist: float) -> Parsed:
 
 def reframe(rng: Generator, image: np.ndarray, parts: np.ndarray) -> np.ndarray:
     """As another detector would box the person: tighter, looser, off centre or leaning."""
+    if rng.random() < CUT_RATE:
+        image = resize(image[: round(rng.uniform(0.5, 0.85) * len(image))], *parts.shape)
     if rng.random() < 0.25:
         return image
     zoom = rng.uniform(0.92, 1.1) * np.array([rng.uniform(0.92, 1.3), 1.0])

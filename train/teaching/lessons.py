@@ -21,19 +21,19 @@ from qareid.train.data.parsing import digest_of
 from qareid.train.devices import one_thread_each
 from qareid.train.teaching.teachers import Teacher, load_teacher, teacher_digest
 
-MAP_CHANNELS = 192  # the principal ones of the teacher's map
+VECTOR_AXES, MAP_CHANNELS = 256, 192  # the principal ones of the teacher's embedding, and of its map
 BLOCK = 4  # albums that one core labels at a time
 SAVED_BLOCKS = 128  # between two notes of how far it got
 AXES_BLOCKS = 192  # from which the principal axes are found
 TRIAL_PEOPLE = 24
 
 
-def lesson_type(config: Config, dims: int) -> np.dtype:
+def lesson_type(config: Config) -> np.dtype:
     count = config.images_per_person
     return np.dtype(
         [
             ("images", np.uint8, (count, config.height, config.width, 3)),
-            ("vectors", np.float16, (count, dims)),
+            ("vectors", np.float16, (count, VECTOR_AXES)),
             ("maps", np.float16, (count, config.height // CELL_SIZE, config.width // CELL_SIZE, MAP_CHANNELS)),
             ("person", np.int32),
         ]
@@ -74,19 +74,19 @@ def ask(teacher: Teacher, images: np.ndarray, config: Config) -> tuple[Tensor, T
     return functional.normalize(vectors).unflatten(0, albums), cells.permute(0, 2, 3, 1).unflatten(0, albums)
 
 
-def lessons_folder(cache: Path, teacher: Path, albums: Albums, dims: int) -> Path:
+def lessons_folder(cache: Path, teacher: Path, albums: Albums) -> Path:
     """Named after all that decides the lessons, so that other data or settings never meet old ones."""
     config = albums.config
-    settings = (lesson_type(config, dims).descr, config.seed, config.unlabelled_share, config.lessons_per_image)
+    settings = (lesson_type(config).descr, config.seed, config.unlabelled_share, config.site_rate)
     paths = [*(sample.path for person in albums.people for sample in person), *albums.unlabelled]
-    return cache / f"lessons-{digest_of(paths, teacher_digest(teacher), settings)}"
+    return cache / f"lessons-{digest_of(paths, teacher_digest(teacher), settings, config.lessons_per_image)}"
 
 
-def prepare_lessons(folder: Path, teacher_file: Path, albums: Albums, dims: int) -> None:
+def prepare_lessons(folder: Path, teacher_file: Path, albums: Albums) -> None:
     """Labels what is still to be labelled."""
     config, pictures = albums.config, sum(map(len, albums.people)) + len(albums.unlabelled)
     count = max(config.batch_size, round(pictures * config.lessons_per_image / config.images_per_person))
-    counter, kind = folder / "labelled.txt", lesson_type(config, dims)
+    counter, kind = folder / "labelled.txt", lesson_type(config)
     done = int(counter.read_text()) if counter.exists() else 0
     if done >= count:
         return
@@ -110,7 +110,7 @@ def prepare_lessons(folder: Path, teacher_file: Path, albums: Albums, dims: int)
     with one_thread_each():
         if not done:  # found again, an axis could point the other way
             vectors, maps = map(torch.cat, zip(*on_all_cores(label, every_block[:AXES_BLOCKS]), strict=True))
-            Axes.of(vectors, dims).save(folder / "vectors.npz")
+            Axes.of(vectors, VECTOR_AXES).save(folder / "vectors.npz")
             Axes.of(maps, MAP_CHANNELS).save(folder / "maps.npz")
         vector_axes, map_axes = Axes.load(folder / "vectors.npz"), Axes.load(folder / "maps.npz")
         for group in progress(list(batched(every_block[done // BLOCK :], SAVED_BLOCKS, strict=False)), "Labelling"):
