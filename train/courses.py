@@ -87,7 +87,7 @@ class PeopleCourse(Course):
             logits = model.matcher.within(body)
             if self.config.passers_by:
                 scores = logits + self.config.vector_weight * body.vector @ body.vector.T
-                terms["threshold"] = losses.threshold_loss(scores, same)
+                terms["threshold"] = losses.threshold_loss(scores, same, weights)
             return terms | matcher_losses(logits, same, weights, self.config)
 
     @torch.no_grad()

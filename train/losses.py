@@ -39,15 +39,19 @@ def matching_loss(logits: Tensor, same: Tensor) -> Tensor:
 def ranking_loss(logits: Tensor, same: Tensor, weights: Tensor) -> Tensor:
     """Each true match against all of its query's strangers. Not in the paper: it trains what Top-1 measures."""
     strangers = logits.masked_fill(same, -torch.inf).logsumexp(1, keepdim=True)
-    counted = (weights * same).fill_diagonal_(0)
-    return (counted * functional.softplus(strangers - logits)).sum() / counted.sum().clamp(min=1e-6)
+    return shortfall(logits, strangers, weights * same)
 
 
-def threshold_loss(logits: Tensor, same: Tensor) -> Tensor:
+def threshold_loss(logits: Tensor, same: Tensor, weights: Tensor) -> Tensor:
     """Each true match against every query's strangers, so that a score means the same for all queries and sites."""
     strangers = logits.masked_fill(same, -torch.inf).flatten().logsumexp(0) - math.log(len(logits))
-    counted = same.float().fill_diagonal_(0)
-    return (counted * functional.softplus(strangers - logits)).sum() / counted.sum()
+    return shortfall(logits, strangers, weights * same)
+
+
+def shortfall(logits: Tensor, strangers: Tensor, matches: Tensor) -> Tensor:
+    """How far matches lie below strangers, in a mean that `matches` weighs. A picture is no match for itself."""
+    counted = matches.fill_diagonal_(0)
+    return (counted * functional.softplus(strangers - logits)).sum() / counted.sum().clamp(min=1e-6)
 
 
 def imitation_loss(ours: Tensor, theirs: Tensor) -> Tensor:

@@ -180,7 +180,7 @@ def test_only_the_threshold_loss_minds_a_site_where_everyone_scores_high():
     even = 6.0 * same
     raised = even + 6.0 * (elsewhere[:, None] & elsewhere)
     assert ranking_loss(raised, same, same.float()) < 0.02
-    assert threshold_loss(even, same) < 0.02 < 0.3 < threshold_loss(raised, same)
+    assert threshold_loss(even, same, same.float()) < 0.02 < 0.3 < threshold_loss(raised, same, same.float())
 
 
 def test_an_outfit_changes_clothes_and_spares_the_face():
