@@ -15,14 +15,17 @@ from qareid.train.config import Config
 from qareid.train.data.album_batches import AlbumBatches
 from qareid.train.data.albums import NOBODY, Albums
 from qareid.train.data.batches import PersonBatches
+from qareid.train.data.parsing import digest_of
 from qareid.train.loop import Batch
 from qareid.train.model.encoder import Half
 from qareid.train.model.matcher import Matcher
 from qareid.train.model.network import QaReid
 from qareid.train.teaching.lessons import MAP_CHANNELS
+from qareid.train.teaching.rotations import Pairs, rotations_in
 
 NEIGHBOURS = 12
 SAMPLED_ALBUMS = 512
+SAMPLED_BATCHES = 16  # on which a student is rotated onto its teacher
 WHITENING = 0.6  # 1 would give the map's faintest channels, which are mostly noise, the weight of its strongest
 
 
@@ -30,6 +33,9 @@ class Course(nn.Module):
     """A kind of batch, its losses, and the layers that only those losses need."""
 
     images: int  # per epoch
+
+    def begin(self, model: QaReid, out: Path) -> None:
+        """With the weights that the run starts or resumes from."""
 
     def batches(self, rank: int, new_epoch: bool) -> Dataset:
         raise NotImplementedError
@@ -85,9 +91,9 @@ class PeopleCourse(Course):
                 return terms
             weights = torch.where(same_outfit, 1.0, self.config.changed_weight)
             logits = model.matcher.within(body)
-            if self.config.passers_by:
-                scores = logits + self.config.vector_weight * body.vector @ body.vector.T
-                terms["threshold"] = losses.threshold_loss(scores, same, weights)
+            if self.config.threshold_weight:
+                scores = model.matcher.with_cosines(logits, body.vector, body.vector)
+                terms["threshold"] = self.config.threshold_weight * losses.threshold_loss(scores, same, weights)
             return terms | matcher_losses(logits, same, weights, self.config)
 
     @torch.no_grad()
@@ -119,7 +125,7 @@ class TellingPart(nn.Module):
         self.register_buffer("gain", (deviation + 1e-3) ** -WHITENING, persistent=False)
 
     def forward(self, maps: Tensor) -> Tensor:
-        return functional.normalize(((maps - self.usual) * self.gain).flatten(1))
+        return functional.normalize(((maps - self.usual) * self.gain).flatten(1)).view_as(maps)
 
 
 class AlbumCourse(Course):
@@ -132,15 +138,37 @@ class AlbumCourse(Course):
         width = config.appearance_width if half == "appearance" else config.fusion_width
         self.to_map = None if lessons is None else nn.Conv2d(width, MAP_CHANNELS, 1)
         self.telling = None if lessons is None else TellingPart(lessons["maps"])
+        self.rotations: dict[str, Tensor] = {}
+
+    @torch.no_grad()
+    def begin(self, model: QaReid, out: Path) -> None:
+        if self.lessons is None:
+            return
+        device, batches = next(model.parameters()).device, self.batches(0, True)
+
+        def pairs(step: int) -> Pairs:
+            batch = {name: torch.from_numpy(each).to(device) for name, each in batches[step].items()}
+            return self.beside_teacher(self.look(model, batch["images"])[0], batch)
+
+        file = out / f"rotations-{digest_of([], self.lessons[0].tobytes())}.safetensors"
+        self.rotations = rotations_in(file, map(pairs, range(SAMPLED_BATCHES)), device)
 
     def look(self, model: QaReid, images: Tensor) -> tuple[Half, Matcher]:
         if self.trains == "appearance" and model.encoder.appearance and model.appearance_matcher:
             return model.encoder.appearance(model.encoder.normalise(images)), model.appearance_matcher
         return model.encoder(images, with_appearance=False).halves[0], model.matcher
 
+    def beside_teacher(self, half: Half, batch: Batch) -> Pairs:
+        if not (self.to_map and self.telling):
+            return {}
+        return {
+            "embedding": (half.vector, leading(batch["teacher_vectors"], half.vector.shape[1])),
+            "map": (self.to_map(half.features).permute(0, 2, 3, 1).float(), self.telling(batch["teacher_maps"])),
+        }
+
     def forward(self, model: QaReid, batch: Batch) -> dict[str, Tensor]:
         half, matcher = self.look(model, batch["images"])
-        guessed_map = self.to_map(half.features).permute(0, 2, 3, 1).float() if self.to_map else None
+        pairs = self.beside_teacher(half, batch)
         people = batch["people"]
         with torch.autocast(people.device.type, enabled=False):
             places = torch.arange(len(people), device=people.device)
@@ -154,12 +182,10 @@ class AlbumCourse(Course):
             if self.config.matching != "vector":
                 rankings.append(matcher.within(half))
                 terms |= matcher_losses(rankings[-1], same, weights, self.config)
-            if guessed_map is not None and self.telling:
-                theirs, weight = batch["teacher_vectors"], self.config.teacher_weight
-                terms["embedding"] = weight * losses.imitation_loss(half.vector, leading(theirs, half.vector.shape[1]))
-                terms["map"] = weight * losses.imitation_loss(
-                    guessed_map.flatten(1), self.telling(batch["teacher_maps"])
-                )
+            for name, (ours, theirs) in pairs.items():
+                terms[name] = self.config.teacher_weight * losses.imitation_loss(ours @ self.rotations[name], theirs)
+            if pairs:
+                theirs = batch["teacher_vectors"]
                 terms["neighbours"] = torch.stack([losses.neighbour_loss(each, theirs) for each in rankings]).sum()
         return {f"{self.trains}.{name}": term for name, term in terms.items()}
 

@@ -40,6 +40,9 @@ class Task(nn.Module):
                 layer.eval()
         return self
 
+    def begin(self) -> None:
+        """With the weights that the run starts or resumes from."""
+
     def batches(self, rank: int, new_epoch: bool) -> list[Dataset]:
         """Batches of each kind by step number: the same step always gives the same ones."""
         raise NotImplementedError
@@ -73,6 +76,7 @@ class Run:
         self.state_path.parent.mkdir(parents=True, exist_ok=True)
         if self.state_path.exists():
             self.resume()
+        self.task.eval().begin()
         forward = (
             nn.parallel.DistributedDataParallel(self.task, forward_sync_buffers=False)
             if self.processes > 1

@@ -55,8 +55,8 @@ def shortfall(logits: Tensor, strangers: Tensor, matches: Tensor) -> Tensor:
 
 
 def imitation_loss(ours: Tensor, theirs: Tensor) -> Tensor:
-    """One less the cosine with a teacher's unit vectors, which lie along the last axis."""
-    return 1 - (functional.normalize(ours, dim=-1) * theirs).sum(-1).mean()
+    """One less the cosine with a teacher's output for each picture, which has unit length."""
+    return 1 - (functional.normalize(ours.flatten(1)) * theirs.flatten(1)).sum(1).mean()
 
 
 def neighbour_loss(logits: Tensor, theirs: Tensor) -> Tensor:

@@ -65,6 +65,11 @@ class ReidTask(Task):
         self.images = courses[0].images
         freeze_what_is_not_learnt(model)
 
+    def begin(self) -> None:
+        with first_process_first():
+            for course in self.courses:
+                course.begin(self.model, self.path.parent)
+
     def forward(self, *batches: Batch) -> dict[str, Tensor]:
         terms = (course(self.model, batch) for course, batch in zip(self.courses, batches, strict=True))
         return {name: loss for each in terms for name, loss in each.items()}

@@ -4,6 +4,7 @@ import numpy as np
 import onnx.parser
 import pytest
 import torch
+from torch.utils.data import default_convert
 
 from qareid.runtime.errors import FileError
 from qareid.runtime.evaluation.datasets import load_dataset
@@ -11,6 +12,7 @@ from qareid.runtime.inference.images import find_images, resize
 from qareid.runtime.synthetic import render_person
 from qareid.train.checkpoint import Checkpoint
 from qareid.train.config import EDGE
+from qareid.train.courses import AlbumCourse
 from qareid.train.data.album_batches import AlbumBatches, lookalike_groups
 from qareid.train.data.albums import NOBODY, Albums
 from qareid.train.data.people import pooled_samples, split_people
@@ -140,11 +142,31 @@ def test_a_student_copies_its_teacher_and_leaves_the_other_half_alone(checkpoint
     assert result["validation"]["site_mAP"] > 50
     images = np.stack([crop(person, shot) for person in range(80, 100) for shot in range(2)])
     before, after = (QaReid.load(path) for path in (checkpoint, tmp_path / "run/model.safetensors"))
-    assert (
-        likeness(after, load_teacher(teacher, ALBUMS), images)
-        > likeness(before, load_teacher(teacher, ALBUMS), images) + 0.1
-    )
+    taught_by = load_teacher(teacher, ALBUMS)
+    # Seeds and processors move this gain around 0.2. With a teacher_weight of 0 it stays within 0.03 of nothing.
+    assert likeness(after, taught_by, images) - likeness(before, taught_by, images) > 0.05
     assert np.array_equal(*(model.engine().encode(list(images)).vectors_for("changed") for model in (before, after)))
+
+
+def test_a_student_loses_nothing_when_the_teachers_axes_change(checkpoint, albums, tmp_path):
+    model = QaReid.load(checkpoint).eval()
+    lessons.prepare_lessons(tmp_path, graph_teacher(tmp_path / "teacher.onnx"), albums)
+    first = np.array(lessons.open_lessons(tmp_path))
+    second = first.copy()
+    for name in ("vectors", "maps"):
+        second[name][..., ::2] *= -1
+
+    def imitation_losses(stored):
+        torch.manual_seed(0)
+        course = AlbumCourse(albums.config, "appearance", albums, stored)
+        course.begin(model, tmp_path)
+        terms = course(model, default_convert(course.batches(0, True)[0]))
+        return [terms[f"appearance.{name}"].item() / albums.config.teacher_weight for name in ("embedding", "map")]
+
+    before = imitation_losses(first)
+    assert before[0] < 0.7 and imitation_losses(second) == pytest.approx(before, abs=0.01)
+    model.encoder.appearance.to_vector[1].weight.data *= -1
+    assert imitation_losses(first)[0] > 1.1  # a run that resumes keeps the rotations that it began with
 
 
 def test_a_checkpoint_teaches_the_body(checkpoint, people_folder, tmp_path):

@@ -28,6 +28,10 @@ class PersonBatches(Dataset):
     config: Config
     rank: int
 
+    def __post_init__(self) -> None:
+        pictures = np.array([len(samples) for samples in self.people])
+        self.chances = pictures / pictures.sum()
+
     def __getitem__(self, step: int) -> dict[str, np.ndarray]:
         """Images, their parts, their people's numbers, and their outfits': 0 for a person's own clothes.
 
@@ -58,8 +62,7 @@ class PersonBatches(Dataset):
         """Those with more pictures come more often, so that an epoch shows each picture about once."""
         chosen: dict[int, None] = {}
         wanted = min(self.config.batch_size // self.config.images_per_person, len(self.people))
-        pictures = np.array([len(samples) for samples in self.people])
-        for person in rng.choice(len(pictures), wanted, replace=False, p=pictures / pictures.sum()):
+        for person in rng.choice(len(self.people), wanted, replace=False, p=self.chances):
             chosen |= dict.fromkeys([person, *rng.permutation(self.neighbours[person])[: self.config.lookalikes - 1]])
             if len(chosen) >= wanted:
                 break

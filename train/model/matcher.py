@@ -66,8 +66,10 @@ class Matcher(nn.Module):
         """Logits, queries x gallery. Their sigmoid is the paper's p."""
         if self.by_vector_alone:
             return query.vector @ gallery.vector.T
-        logits = self.cell_logits(maxima, query, gallery)
-        return logits + self.vector_weight * (query.vector @ gallery.vector.T) if self.vector_weight else logits
+        return self.with_cosines(self.cell_logits(maxima, query, gallery), query.vector, gallery.vector)
+
+    def with_cosines(self, logits: Tensor, queries: Tensor, gallery: Tensor) -> Tensor:
+        return logits + self.vector_weight * (queries @ gallery.T) if self.vector_weight else logits
 
     def within(self, half: Half) -> Tensor:
         """`cell_logits` of a training batch with itself."""

@@ -77,9 +77,9 @@ def ask(teacher: Teacher, images: np.ndarray, config: Config) -> tuple[Tensor, T
 def lessons_folder(cache: Path, teacher: Path, albums: Albums) -> Path:
     """Named after all that decides the lessons, so that other data or settings never meet old ones."""
     config = albums.config
-    settings = (lesson_type(config).descr, config.seed, config.unlabelled_share, config.site_rate)
+    settings = (config.seed, config.unlabelled_share, config.site_rate, config.lessons_per_image)
     paths = [*(sample.path for person in albums.people for sample in person), *albums.unlabelled]
-    return cache / f"lessons-{digest_of(paths, teacher_digest(teacher), settings, config.lessons_per_image)}"
+    return cache / f"lessons-{digest_of(paths, teacher_digest(teacher), lesson_type(config).descr, settings)}"
 
 
 def prepare_lessons(folder: Path, teacher_file: Path, albums: Albums) -> None:
