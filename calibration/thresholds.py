@@ -19,7 +19,7 @@ from qareid.runtime.inference.thresholds import FALSE_MATCH_RATE, LEAST_GROWTH, 
 from qareid.runtime.support.progress import log
 
 CLUSTER_PRECISION = 0.95
-CLUSTER_SHIFTS = (0.4, 0.2, 0.6, 0.0, 0.8, -0.2, 1.0)  # from which the best is chosen, and of equals the first
+CLUSTER_SHIFTS = (0.4, 0.2, 0.6, 0.0, 0.8, -0.2, 1.0, 1.2, 1.4, 1.6)  # the best is chosen, and of equals the first
 HIGHER_SHIFTS = np.arange(0, 8, 0.1)  # through which a site's is raised
 BODY_WEIGHTS = (0.0, 0.15, 0.5)
 RECALL_WEIGHT = 1 / 3  # beside precision's 2 / 3: a split is more easily mended than a mix
