@@ -15,7 +15,7 @@ from helpers import call, crop, qareid, refusal, save
 
 def test_search_ranks_filters_and_knows_a_stranger(gallery, cameras, tmp_path):
     gallery.run(cameras)
-    known, stranger = save(tmp_path / "known.png", crop(1, shot=40)), save(tmp_path / "stranger.png", crop(5))
+    known, stranger = save(tmp_path / "known.png", crop(1, shot=40)), save(tmp_path / "stranger.png", crop(6))
     search = ["search", known, stranger, "--gallery", gallery.store.folder]
     found, unknown = qareid(*search, "--top", 4)["results"]
     assert found["person"] == people_by_file(gallery)["20250602_084700.jpg"] and found["query"] == str(known)
