@@ -15,6 +15,8 @@ OWN_SLACK = 0.4  # below the cluster's bar: what each tracklet must reach, alone
 SAME_CAMERA = 1.0  # deviations that a shared camera takes off: light and pose flatter look-alikes there
 LONE_SHIFT = 0.8  # deviations: a search meets each of a person's sightings, and a cluster only their mean
 CROWD = 30  # people, among whom look-alikes are to be expected
+PLAIN_SHIFT = 0.3  # deviations: what the bar for clusters needs where nobody looks alike
+LOOKALIKE_SHIFT = 1.1  # the most that a crowd adds to that. A site that needs more, as with uniforms, needs it for two.
 LEAST_GROWTH = 0.01
 
 
@@ -31,7 +33,7 @@ class Thresholds:
     growth: float  # per e-fold of people
     fewest_people: int = 1  # a smaller gallery counts as this many, where the figures below were not fitted
     shift: float = LONE_SHIFT  # of a search's bar, in deviations
-    cluster_shift: float = 0.3  # of the bar for clusters
+    cluster_shift: float = PLAIN_SHIFT  # of the bar for clusters
     usual_cosine: float = 0.2  # between strangers at a site of which nothing is known
     spread: float = 0.125  # their deviation, once a camera's mean is taken off
     body_weight: float = 0.0  # of the `changed` embedding, beside this score's own
@@ -71,7 +73,10 @@ class Thresholds:
         return self.shift + (bar - self.bar(people)) / crowding(people)
 
     def bar_to_cluster(self, people: float, rate: float | None = None) -> float:
-        return self.chance_bar(people, rate) + self.cluster_shift
+        """A small gallery is spared what the shift holds for look-alikes, which would only split its people."""
+        for_lookalikes = min(max(self.cluster_shift - PLAIN_SHIFT, 0), LOOKALIKE_SHIFT)
+        spared = max(1 - max(people, self.fewest_people) / CROWD, 0)
+        return self.chance_bar(people, rate) + self.cluster_shift - spared * for_lookalikes
 
     def bar_for_own_evidence(self, people: float) -> float:
         return self.bar_to_cluster(people) - OWN_SLACK

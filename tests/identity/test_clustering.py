@@ -4,15 +4,15 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from patterns import THRESHOLDS, embedding
+from patterns import THRESHOLDS, direction, embedding
 
 from qareid.runtime.evaluation.metrics import pairwise_figures
 from qareid.runtime.identity.exemplars import choose_exemplars
 from qareid.runtime.identity.linkage import Cluster, Party, agglomerate
-from qareid.runtime.identity.site import Site, View
+from qareid.runtime.identity.site import Site, View, unit
 from qareid.runtime.inference.images import decode_image, encode_image
 from qareid.runtime.inference.infrared import is_infrared
-from qareid.runtime.inference.thresholds import Thresholds
+from qareid.runtime.inference.thresholds import CROWD, Thresholds
 
 from helpers import crop
 
@@ -23,12 +23,12 @@ def crowd(people, shots=3, cameras=3, bias=0.3):
     return vectors, [View(str(camera), False) for camera in labels[:, 2]], labels
 
 
-def clustered(vectors, views, parties=None, **options):
-    evidence = Site.of(THRESHOLDS, vectors, views).evidence(vectors, views, [1] * len(views))
+def clustered(vectors, views, parties=None, thresholds=THRESHOLDS, **options):
+    evidence = Site.of(thresholds, vectors, views).evidence(vectors, views, [1] * len(views))
     parties = parties or [Party(tracklets={row}) for row in range(len(views))]
     clusters = [Cluster(each, parties[row], [row]) for row, each in enumerate(evidence)]
     found = np.empty(len(views), int)
-    for cluster in agglomerate(clusters, THRESHOLDS, len(clusters), **options):
+    for cluster in agglomerate(clusters, thresholds, len(clusters), **options):
         found[cluster.numbers] = min(cluster.numbers)
     return found
 
@@ -37,6 +37,21 @@ def clustered(vectors, views, parties=None, **options):
 def test_galleries_of_any_size_come_out_right(people, shots, cameras):
     vectors, views, labels = crowd(people, shots, cameras)
     assert set(pairwise_figures(clustered(vectors, views), labels[:, 0], labels[:, 2]).values()) == {1.0}
+
+
+def test_a_lone_resident_is_not_split_by_a_bar_that_was_fitted_in_a_crowd():
+    front, back = direction(0, 0), 0.14 * direction(0, 0) + direction(0, 1)
+    vectors = unit(np.float32([side + 0.1 * direction(0, shot, 0) for side in (front, back) for shot in range(8)]))
+    views = [View(side, False) for side in ("front", "back") for _ in range(8)]
+    fitted = replace(THRESHOLDS, false_match_rate=0.03, cluster_shift=1.4)
+    assert len(set(clustered(vectors, views, thresholds=fitted))) == 1
+
+
+@given(st.floats(-1, 8), st.integers(1, 100))
+def test_the_bar_for_clusters_rises_with_its_shift_and_with_the_people(shift, people):
+    lower, thresholds = (replace(THRESHOLDS, cluster_shift=each) for each in (shift - 0.1, shift))
+    assert lower.bar_to_cluster(people) < thresholds.bar_to_cluster(people) < thresholds.bar_to_cluster(people + 1)
+    assert thresholds.bar_to_cluster(CROWD + people) == pytest.approx(thresholds.chance_bar(CROWD + people) + shift)
 
 
 def test_a_cameras_bias_is_learned_from_its_traffic():
