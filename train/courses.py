@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torch.utils.data import Dataset
+from torch.utils.data import Dataset, default_convert
 
 from qareid.runtime.evaluation.datasets import Sample
 from qareid.train import losses
@@ -16,17 +16,16 @@ from qareid.train.data.album_batches import AlbumBatches
 from qareid.train.data.albums import NOBODY, Albums
 from qareid.train.data.batches import PersonBatches
 from qareid.train.data.parsing import digest_of
-from qareid.train.loop import Batch
+from qareid.train.loop import Batch, moved_to
 from qareid.train.model.encoder import Half
 from qareid.train.model.matcher import Matcher
 from qareid.train.model.network import QaReid
 from qareid.train.teaching.lessons import MAP_CHANNELS
 from qareid.train.teaching.rotations import Pairs, rotations_in
+from qareid.train.teaching.targets import TellingPart, leading
 
 NEIGHBOURS = 12
-SAMPLED_ALBUMS = 512
 SAMPLED_BATCHES = 16  # on which a student is rotated onto its teacher
-WHITENING = 0.6  # 1 would give the map's faintest channels, which are mostly noise, the weight of its strongest
 
 
 class Course(nn.Module):
@@ -106,28 +105,6 @@ class PeopleCourse(Course):
         return PersonBatches(self.people, self.unlabelled, self.parts_of, neighbours, self.config, rank)
 
 
-def leading(vectors: Tensor, dims: int) -> Tensor:
-    """As much of a teacher's vectors as a student has room for. Their strongest axes come first."""
-    return functional.normalize(functional.pad(vectors, (0, dims - vectors.shape[1])))
-
-
-class TellingPart(nn.Module):
-    """Most of a teacher's map says where people usually stand. This leaves what sets one apart, as a unit vector."""
-
-    usual: Tensor
-    gain: Tensor
-
-    def __init__(self, maps: np.ndarray) -> None:
-        super().__init__()
-        sample = torch.tensor(maps[:SAMPLED_ALBUMS], dtype=torch.float32).flatten(0, 1)
-        self.register_buffer("usual", sample.mean(0), persistent=False)
-        deviation = (sample - self.usual).square().mean((0, 1, 2)).sqrt()
-        self.register_buffer("gain", (deviation + 1e-3) ** -WHITENING, persistent=False)
-
-    def forward(self, maps: Tensor) -> Tensor:
-        return functional.normalize(((maps - self.usual) * self.gain).flatten(1)).view_as(maps)
-
-
 class AlbumCourse(Course):
     """Matches within albums, and a teacher's embeddings and maps, for either half."""
 
@@ -147,7 +124,7 @@ class AlbumCourse(Course):
         device, batches = next(model.parameters()).device, self.batches(0, True)
 
         def pairs(step: int) -> Pairs:
-            batch = {name: torch.from_numpy(each).to(device) for name, each in batches[step].items()}
+            batch = moved_to(device, default_convert(batches[step]))
             return self.beside_teacher(self.look(model, batch["images"])[0], batch)
 
         file = out / f"rotations-{digest_of([], self.lessons[0].tobytes())}.safetensors"

@@ -27,6 +27,10 @@ type Batch = dict[str, Tensor]
 type Forward = Callable[..., dict[str, Tensor]]
 
 
+def moved_to(device: torch.device, batch: Batch) -> Batch:
+    return {name: tensor.to(device, non_blocking=True) for name, tensor in batch.items()}
+
+
 class Task(nn.Module):
     """What the loop trains. `forward` takes a batch of each kind, and returns named losses."""
 
@@ -108,9 +112,7 @@ class Run:
                 self.save_state()
 
     def take_step(self, forward: Forward, batches: Sequence[Batch], rate: float) -> dict[str, Tensor]:
-        moved = [
-            {name: tensor.to(self.device, non_blocking=True) for name, tensor in batch.items()} for batch in batches
-        ]
+        moved = [moved_to(self.device, batch) for batch in batches]
         with mixed_precision(self.device):
             losses = forward(*moved)
         total = torch.stack(list(losses.values())).sum()
