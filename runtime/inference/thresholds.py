@@ -15,8 +15,8 @@ OWN_SLACK = 0.4  # below the cluster's bar: what each tracklet must reach, alone
 SAME_CAMERA = 1.0  # deviations that a shared camera takes off: light and pose flatter look-alikes there
 LONE_SHIFT = 0.8  # deviations: a search meets each of a person's sightings, and a cluster only their mean
 CROWD = 30  # people, among whom look-alikes are to be expected
-PLAIN_SHIFT = 0.3  # deviations: what the bar for clusters needs where nobody looks alike
-LOOKALIKE_SHIFT = 1.1  # the most that a crowd adds to that. A site that needs more, as with uniforms, needs it for two.
+PLAIN_SHIFT = 0.3  # deviations: the least that the bar for clusters needs, where nobody looks alike
+LOOKALIKE_SHIFT = 0.7  # the most that a crowd adds. The rest is for the site, and holds for two people as well.
 LEAST_GROWTH = 0.01
 
 

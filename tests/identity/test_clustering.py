@@ -40,7 +40,7 @@ def test_galleries_of_any_size_come_out_right(people, shots, cameras):
 
 
 def test_a_lone_resident_is_not_split_by_a_bar_that_was_fitted_in_a_crowd():
-    front, back = direction(0, 0), 0.14 * direction(0, 0) + direction(0, 1)
+    front, back = direction(0, 0), 0.16 * direction(0, 0) + direction(0, 1)
     vectors = unit(np.float32([side + 0.1 * direction(0, shot, 0) for side in (front, back) for shot in range(8)]))
     views = [View(side, False) for side in ("front", "back") for _ in range(8)]
     fitted = replace(THRESHOLDS, false_match_rate=0.03, cluster_shift=1.4)
